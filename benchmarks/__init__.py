@@ -1,0 +1,1 @@
+"""Time rushlight beside PyTorch and JAX: `python -m benchmarks --help`."""

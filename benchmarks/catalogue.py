@@ -1,0 +1,77 @@
+"""What can be timed, and who takes part."""
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+from benchmarks import odd_workloads, workloads
+
+PEER_FAMILIES = ("torch", "torch.compile", "jax")
+# Stops glibc from handing pages back to the system, which can double PyTorch's speed.
+MALLOC_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_MAX_": "0"}
+
+
+class Workload(NamedTuple):
+    build: Callable
+    memory_format: str | None = None  # PyTorch's name for channels last, where there is one
+    has_jax_twin: bool = False
+
+
+WORKLOADS = {
+    workload.build.__name__: workload
+    for workload in (
+        Workload(workloads.mlp, has_jax_twin=True),
+        Workload(workloads.cnn, "channels_last", has_jax_twin=True),
+        Workload(workloads.resnet18, "channels_last", has_jax_twin=True),
+        Workload(workloads.mobilenet, "channels_last", has_jax_twin=True),
+        Workload(workloads.gpt, has_jax_twin=True),
+        Workload(workloads.lstm, has_jax_twin=True),
+        Workload(odd_workloads.vgg, "channels_last"),
+        Workload(odd_workloads.unet, "channels_last"),
+        Workload(odd_workloads.dilated1d),
+        Workload(odd_workloads.grouped, "channels_last"),
+        Workload(odd_workloads.volume3d, "channels_last_3d"),
+    )
+}
+
+
+class Contender(NamedTuple):
+    framework: str
+    compiled: bool
+    channels_last: bool = False
+    fused: bool = False
+    malloc: bool = False
+
+    @property
+    def is_peer(self):
+        return self.framework != "rushlight"
+
+    @property
+    def label(self):
+        mode = (".jit" if self.framework == "jax" else ".compile") if self.compiled else " eager"
+        options = [name for name in ("channels_last", "fused", "malloc") if getattr(self, name)]
+        return ", ".join([self.framework + mode, *options])
+
+
+RUSHLIGHT = [Contender("rushlight", compiled=False), Contender("rushlight", compiled=True)]
+
+
+def peers(workload, families, every_variant):
+    """List the peers for one workload.
+
+    The fused optimizer and the malloc settings go on and off together unless `every_variant`
+    is set, because each contender holds its memory for the whole comparison.
+    """
+    both = (False, True)
+    layouts = both if workload.memory_format else (False,)
+    tunings = list(itertools.product(both, both)) if every_variant else [(on, on) for on in both]
+    found = [
+        Contender("torch", family == "torch.compile", layout, *tuning)
+        for family in families
+        if family != "jax"
+        for layout in layouts
+        for tuning in tunings
+    ]
+    if "jax" in families and workload.has_jax_twin:
+        found += [Contender("jax", True, layout) for layout in layouts]
+    return found
