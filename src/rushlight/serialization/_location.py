@@ -1,10 +1,11 @@
 """`map_location`: where the storages of a file end up."""
 
 from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 from rushlight._engine import api as rl
 
-MapLocation = (
+MapLocation: TypeAlias = (
     Callable[[rl.UntypedStorage, str], rl.UntypedStorage | None]
     | Mapping[str, str]
     | rl.device

@@ -19,7 +19,7 @@ def read(stream: IO[bytes], where: MapLocation, trusted: bool, options: dict[str
         entries = _Entries(archive, where)
         description = io.BytesIO(archive.read(f"{entries.folder}/data.pkl"))
         unpickler = (TrustingUnpickler if trusted else SafeUnpickler)(description, **options)
-        unpickler.persistent_load = entries.storage  # type: ignore[method-assign, assignment]
+        unpickler.persistent_load = entries.storage  # type: ignore[method-assign]
         return unpickler.load()
 
 

@@ -77,4 +77,4 @@ class SafeUnpickler(pickle._Unpickler):
             raise pickle.UnpicklingError(
                 f"it sets the state of a {type(target).__name__}, which safe_globals does not list."
             )
-        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+        self.load_build()  # type: ignore[attr-defined]

@@ -85,9 +85,14 @@ def rebuild_from_type(
     return _with_attributes(tensor, attributes)
 
 
+def users_own(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Drop the attributes that `Tensor` itself declares: a file neither holds nor sets those."""
+    return {name: value for name, value in attributes.items() if not hasattr(Tensor, name)}
+
+
 def _with_attributes(tensor: Tensor, attributes: dict[str, Any] | None) -> Tensor:
     if attributes:
-        vars(tensor).update(attributes)  # unlike setattr, this cannot reach the engine's slots
+        vars(tensor).update(users_own(attributes))
     return tensor
 
 

@@ -81,15 +81,13 @@ class _Pickler(pickle._Pickler):
             return _reduce_tensor(obj)
         if isinstance(obj, rl.Size):
             return rl.Size, (tuple(obj),)
-        if isinstance(obj, rl.device):
-            return rl.device, (str(obj),)
         if type(obj) is bytes and not obj:  # PyTorch's safe loader refuses the usual `bytes()`
             return codecs.encode, ("", "latin1")
         return NotImplemented
 
 
 def _reduce_tensor(tensor: Tensor) -> tuple:
-    attributes = getattr(tensor, "__dict__", None)
+    attributes = vocabulary.users_own(getattr(tensor, "__dict__", {}))
     hooks: OrderedDict = OrderedDict()  # the format has a place for them, which stays empty
     if isinstance(tensor, Parameter):
         wrapped = tensor.detach(), tensor.requires_grad, hooks
