@@ -12,7 +12,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Print one fact a line."""
-    facts = {"version": __version__, **describe(), "devices": "cpu"}
+    facts = {"Version": __version__, **describe(), "Devices": "cpu"}
     width = max(map(len, facts))
     for label, text in facts.items():
         print(f"{label:<{width}}  {text}")
