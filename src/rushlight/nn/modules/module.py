@@ -1,0 +1,516 @@
+"""The base class of every layer and model."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar, Self
+
+from rushlight._engine import api as rl
+from rushlight._engine.api import Tensor
+from rushlight.nn.modules.arguments import Device, DType, new_parameter
+from rushlight.nn.modules.hooks import Hook, Hooks, RemovableHandle, add_hook, call_with_hooks
+from rushlight.nn.modules.loading import EXTRA_STATE, IncompatibleKeys, load_tensor, load_tree
+from rushlight.nn.modules.registry import Registry
+from rushlight.nn.parameter import Parameter
+
+_REGISTRIES = ("_parameters", "_buffers", "_modules")
+_HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+
+
+class Module:
+    """A computation with state. Subclasses define `forward` and are called like functions.
+
+    Parameters and modules that are assigned as attributes are registered, which is how
+    `parameters()`, `state_dict()`, `to()` and `train()` reach them.
+    """
+
+    training: bool
+    _parameters: dict[str, Parameter | None]
+    _buffers: dict[str, Tensor | None]
+    _modules: dict[str, Any]
+    _non_persistent_buffers_set: set[str]
+    _forward_pre_hooks: Hooks
+    _forward_hooks: Hooks
+    _backward_pre_hooks: Hooks
+    _backward_hooks: Hooks
+    _hooked: bool  # one flag to test on each call, in place of four tables
+
+    _version: ClassVar[int] = 1  # of the layer's state dict layout
+    _shown: ClassVar[tuple[str, ...]] = ()  # attributes in the repr
+    _shown_unless: ClassVar[Mapping[str, object]] = {}  # and these, when they differ from the value
+
+    def __init__(self) -> None:
+        attributes = self.__dict__
+        attributes.update(training=True, _hooked=False, _non_persistent_buffers_set=set())
+        attributes.update({name: Registry(self, {}) for name in _REGISTRIES})
+        attributes.update({name: OrderedDict() for name in _HOOK_TABLES})
+
+    def forward(self, *input: Any, **kwargs: Any) -> Any:
+        """Compute the output. Call the module itself, so that hooks run too."""
+        raise NotImplementedError(f"{type(self).__name__} is called, but defines no forward method")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._hooked:
+            return call_with_hooks(self, args, kwargs)
+        if kwargs:
+            return self.forward(*args, **kwargs)
+        return self.forward(*args)  # spares a copy of the empty dictionary
+
+    # Registration
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Add a parameter. None reserves the name and stays out of the state dict."""
+        self._check_member("_parameters", name, param, Parameter)
+        if param is not None and param.grad_fn is not None:
+            raise ValueError(f"parameter '{name}' is a computed tensor, but must be a leaf")
+        self._parameters[name] = param
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Add a tensor that is not trained. It is in the state dict if `persistent`."""
+        self._check_member("_buffers", name, tensor, Tensor)
+        self._buffers[name] = tensor
+        if persistent:
+            self._non_persistent_buffers_set.discard(name)
+        else:
+            self._non_persistent_buffers_set.add(name)
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        """Add a child module under `name`."""
+        self._check_member("_modules", name, module, Module)
+        self._modules[name] = module
+
+    register_module = add_module
+
+    def _optional_parameter(
+        self, name: str, wanted: bool, shape: tuple[int, ...], device: Device, dtype: DType
+    ) -> None:
+        self.register_parameter(name, new_parameter(shape, device, dtype) if wanted else None)
+
+    def _registry(self, registry: str, name: str) -> dict[str, Any]:
+        entries: dict[str, Any] | None = self.__dict__.get(registry)
+        if entries is None:
+            raise AttributeError(
+                f"{type(self).__name__} sets '{name}' too early; call super().__init__() first"
+            )
+        return entries
+
+    def _check_member(self, registry: str, name: str, value: object, kind: type) -> None:
+        entries = self._registry(registry, name)
+        if not isinstance(name, str):
+            raise TypeError(f"a member's name must be a string, not {type(name).__name__}")
+        if not name or "." in name:
+            raise KeyError(f"a member's name must be non-empty and free of dots, not {name!r}")
+        if name not in entries and hasattr(self, name):
+            raise KeyError(f"{type(self).__name__} already has an attribute '{name}'")
+        _check_kind(name, value, kind)
+
+    def _forget(self, name: str, keep: str = "") -> None:
+        """Remove `name` from the attributes and from every registry but `keep`."""
+        for registry in _REGISTRIES:
+            if registry != keep:
+                self.__dict__[registry].pop(name, None)
+        self._non_persistent_buffers_set.discard(name)
+        self.__dict__.pop(name, None)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        attributes = self.__dict__
+        if isinstance(value, Parameter) or name in attributes.get("_parameters", ()):
+            self._registry("_parameters", name)
+            _check_kind(name, value, Parameter)
+            self._forget(name, keep="_parameters")
+            self.register_parameter(name, value)
+        elif isinstance(value, Module) or name in attributes.get("_modules", ()):
+            children = self._registry("_modules", name)
+            _check_kind(name, value, Module)
+            self._forget(name, keep="_modules")
+            children[name] = value
+        elif name in attributes.get("_buffers", ()):
+            _check_kind(name, value, Tensor)
+            self._buffers[name] = value
+        elif name in _REGISTRIES:
+            for member in attributes.get(name, ()):
+                attributes.pop(member, None)
+            attributes[name] = Registry(self, value)
+        else:
+            object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if any(name in self.__dict__.get(registry, ()) for registry in _REGISTRIES):
+            self._forget(name)
+        else:
+            object.__delattr__(self, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = self.__dict__.copy()
+        for registry in _REGISTRIES:
+            state[registry] = dict(state[registry])
+            for member in state[registry]:
+                state.pop(member, None)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.__dict__.update({name: Registry(self, state[name]) for name in _REGISTRIES})
+
+    # Walking the tree
+
+    def named_modules(
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        """Yield this module and all below it, parents first, with their dotted paths."""
+        memo = set() if memo is None else memo
+        if self in memo:
+            return
+        if remove_duplicate:
+            memo.add(self)
+        yield prefix, self
+        for name, child in self._modules.items():
+            if child is not None:
+                yield from child.named_modules(memo, _join(prefix, name), remove_duplicate)
+
+    def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
+        """Yield this module and all below it, parents first."""
+        return (module for _, module in self.named_modules(remove_duplicate=remove_duplicate))
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        """Yield each direct child once, with its name."""
+        seen = set()
+        for name, child in self._modules.items():
+            if child is not None and id(child) not in seen:
+                seen.add(id(child))
+                yield name, child
+
+    def children(self) -> Iterator[Module]:
+        """Yield each direct child once."""
+        return (child for _, child in self.named_children())
+
+    def _named_tensors(
+        self, registry: str, prefix: str, recurse: bool, remove_duplicate: bool
+    ) -> Iterator[tuple[str, Any]]:
+        seen = set()
+        owners = self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
+        for path, module in owners:
+            for name, tensor in module.__dict__[registry].items():
+                if tensor is not None and id(tensor) not in seen:
+                    if remove_duplicate:
+                        seen.add(id(tensor))
+                    yield _join(path, name), tensor
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        """Yield the parameters with their dotted names; a shared one comes once."""
+        return self._named_tensors("_parameters", prefix, recurse, remove_duplicate)
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """Yield the parameters, as an optimizer takes them."""
+        return (param for _, param in self.named_parameters(recurse=recurse))
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        """Yield the buffers with their dotted names; a shared one comes once."""
+        return self._named_tensors("_buffers", prefix, recurse, remove_duplicate)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Yield the buffers."""
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def get_submodule(self, target: str) -> Module:
+        """Return the module at a dotted path; the empty path is this module."""
+        module = self
+        for name in target.split(".") if target else ():
+            module = getattr(module, name)
+            if not isinstance(module, Module):
+                raise AttributeError(f"'{name}' in '{target}' is not a module")
+        return module
+
+    def get_parameter(self, target: str) -> Parameter:
+        """Return the parameter with a dotted name."""
+        path, _, name = target.rpartition(".")
+        param = self.get_submodule(path)._parameters.get(name)
+        if param is None:
+            raise AttributeError(f"{type(self).__name__} has no parameter '{target}'")
+        return param
+
+    def get_buffer(self, target: str) -> Tensor | None:
+        """Return the buffer with a dotted name."""
+        path, _, name = target.rpartition(".")
+        buffers = self.get_submodule(path)._buffers
+        if name not in buffers:
+            raise AttributeError(f"{type(self).__name__} has no buffer '{target}'")
+        return buffers[name]
+
+    def apply(self, fn: Callable[[Module], object]) -> Self:
+        """Call `fn` on every module of the tree, children first."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    # Training
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch dropout, batch norm and the like to training (or evaluation) behaviour."""
+        if not isinstance(mode, bool):
+            raise ValueError(f"train: mode must be True or False, not {mode!r}")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        """Switch to evaluation behaviour: `train(False)`."""
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Unfreeze or freeze every parameter."""
+        for param in self.parameters():
+            param.requires_grad_(requires_grad)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop the parameters' gradients, or fill them with zeros."""
+        for param in self.parameters():
+            if set_to_none:
+                param.grad = None
+            elif param.grad is not None:
+                param.grad.detach_().zero_()
+
+    # Hooks
+
+    def register_forward_pre_hook(
+        self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args)` before `forward`; a result replaces the arguments.
+
+        With `with_kwargs` it is `hook(module, args, kwargs)` and may return `(args, kwargs)`.
+        """
+        self._hooked = True
+        return add_hook(self._forward_pre_hooks, hook, prepend, with_kwargs)
+
+    def register_forward_hook(
+        self,
+        hook: Hook,
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> RemovableHandle:
+        """Call `hook(module, args, output)` after `forward`; a result replaces the output.
+
+        `with_kwargs` adds `kwargs` after `args`. With `always_call` it runs after an error too.
+        """
+        self._hooked = True
+        return add_hook(self._forward_hooks, hook, prepend, with_kwargs, always_call)
+
+    def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(module, grad_output)` in backward; a result replaces `grad_output`."""
+        self._hooked = True
+        return add_hook(self._backward_pre_hooks, hook, prepend)
+
+    def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(module, grad_input, grad_output)`; a result replaces `grad_input`."""
+        self._hooked = True
+        return add_hook(self._backward_hooks, hook, prepend)
+
+    # Conversion
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Convert every tensor with `fn`. Parameters keep their identity, for the optimizer."""
+        for child in self.children() if recurse else ():
+            child._apply(fn)
+        for param in self._parameters.values():
+            if param is not None:
+                _convert_parameter(param, fn)
+        for name, buffer in self._buffers.items():
+            if buffer is not None:
+                self._buffers[name] = fn(buffer)
+        return self
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """Move or cast in place, given a device, a floating dtype, both, or a tensor to match.
+
+        Integer tensors keep their dtype, and `memory_format` applies to convolution weights.
+        """
+        device, dtype, memory_format = _destination(*args, **kwargs)
+
+        def convert(tensor: Tensor) -> Tensor:
+            cast = dtype if dtype is not None and tensor.is_floating_point() else tensor.dtype
+            place = tensor.device if device is None else device
+            if memory_format is not None and tensor.ndim in (4, 5):
+                return tensor.to(device=place, dtype=cast, memory_format=memory_format)
+            return tensor.to(device=place, dtype=cast)
+
+        return self._apply(convert)
+
+    def to_empty(self, *, device: Device, recurse: bool = True) -> Self:
+        """Give every tensor uninitialised memory on `device`."""
+        return self._apply(lambda tensor: rl.empty_like(tensor, device=device), recurse)
+
+    def cpu(self) -> Self:
+        """Move to the processor."""
+        return self._apply(lambda tensor: tensor.cpu())
+
+    def cuda(self, device: Device = None) -> Self:
+        """Move to a GPU."""
+        return self._apply(lambda tensor: tensor.cuda(device))
+
+    def share_memory(self) -> Self:
+        """Move every tensor to memory that child processes share."""
+        return self._apply(lambda tensor: tensor.share_memory_())
+
+    def type(self, dst_type: Any) -> Self:
+        """Cast every tensor, integer ones included."""
+        return self._apply(lambda tensor: tensor.type(dst_type))
+
+    def float(self) -> Self:
+        """Cast the floating tensors to float32."""
+        return self.to(rl.float32)
+
+    def double(self) -> Self:
+        """Cast the floating tensors to float64."""
+        return self.to(rl.float64)
+
+    def half(self) -> Self:
+        """Cast the floating tensors to float16."""
+        return self.to(rl.float16)
+
+    def bfloat16(self) -> Self:
+        """Cast the floating tensors to bfloat16."""
+        return self.to(rl.bfloat16)
+
+    # Saving and loading
+
+    def state_dict(
+        self, *, destination: Any = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Any]:
+        """Map dotted names to parameters and persistent buffers, sharing their memory."""
+        state: Any = destination
+        if state is None:
+            state = OrderedDict()
+            state._metadata = OrderedDict()
+        if hasattr(state, "_metadata"):
+            state._metadata[prefix[:-1]] = {"version": self._version}
+        self._save_to_state_dict(state, prefix, keep_vars)
+        for name, child in self._modules.items():
+            if child is not None:
+                child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        return state  # type: ignore[no-any-return]
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> IncompatibleKeys:
+        """Copy in saved values, or with `assign` adopt the saved tensors themselves.
+
+        Missing and unexpected keys are an error if `strict`, and are returned otherwise.
+        """
+        return load_tree(self, state_dict, strict, assign)
+
+    def _saved_tensors(self) -> dict[str, Tensor]:
+        return {
+            name: tensor
+            for name, tensor in (*self._parameters.items(), *self._buffers.items())
+            if tensor is not None and name not in self._non_persistent_buffers_set
+        }
+
+    def _save_to_state_dict(
+        self, destination: dict[str, Any], prefix: str, keep_vars: bool
+    ) -> None:
+        for name, tensor in self._saved_tensors().items():
+            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        if hasattr(self, "get_extra_state"):
+            destination[prefix + EXTRA_STATE] = self.get_extra_state()
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        """Load this module's own tensors. Subclasses override it to read older layouts."""
+        names = list(self._saved_tensors())
+        set_extra_state = getattr(self, "set_extra_state", None)
+        if set_extra_state is not None:
+            names.append(EXTRA_STATE)
+        assign = local_metadata.get("assign_to_params_buffers", False)
+        for name in names:
+            key = prefix + name
+            if key not in state_dict:
+                if strict:
+                    missing_keys.append(key)
+            elif set_extra_state is not None and name == EXTRA_STATE:
+                set_extra_state(state_dict[key])
+            elif error := load_tensor(self, name, key, state_dict[key], assign):
+                error_msgs.append(error)
+        for key in state_dict if strict else ():
+            head, dot, _ = key.removeprefix(prefix).partition(".")
+            known = self._modules.get(head) is not None if dot else head in names
+            if key.startswith(prefix) and not known:
+                unexpected_keys.append(key)
+
+    # Printing
+
+    def _get_name(self) -> str:
+        return type(self).__name__
+
+    def extra_repr(self) -> str:
+        """Describe the module's own settings for its repr."""
+        changed = [
+            name for name, usual in self._shown_unless.items() if getattr(self, name) != usual
+        ]
+        return ", ".join(f"{name}={getattr(self, name)}" for name in (*self._shown, *changed))
+
+    def _child_reprs(self) -> list[str]:
+        return [f"({name}): {child!r}" for name, child in self._modules.items()]
+
+    def __repr__(self) -> str:
+        own, children = self.extra_repr(), self._child_reprs()
+        if not children and "\n" not in own:
+            return f"{self._get_name()}({own})"
+        body = "\n".join([own, *children] if own else children).replace("\n", "\n  ")
+        return f"{self._get_name()}(\n  {body}\n)"
+
+
+def _join(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+def _check_kind(name: str, value: object, kind: type) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise TypeError(f"'{name}' must be a {kind.__name__} or None, not {type(value).__name__}")
+
+
+def _convert_parameter(param: Parameter, fn: Callable[[Tensor], Tensor]) -> None:
+    grad = param.grad
+    with rl.no_grad():
+        converted = fn(param)
+        if converted is not param:
+            param.grad = None
+            param.data = converted
+        if grad is not None:
+            param.grad = fn(grad)
+
+
+def _destination(
+    device: Any = None,
+    dtype: Any = None,
+    non_blocking: bool = False,
+    *,
+    tensor: Tensor | None = None,
+    memory_format: Any = None,
+) -> tuple[Device, DType, Any]:
+    """Sort out the call forms of `Module.to`, whose first argument can be one of three things."""
+    model = device if isinstance(device, Tensor) else tensor
+    if model is not None:
+        device, dtype = model.device, model.dtype
+    elif isinstance(device, rl.dtype):
+        device, dtype = None, device
+    if dtype is not None and not dtype.is_floating_point:
+        raise TypeError(f"Module.to: got {dtype}, but parameters need a floating dtype")
+    return None if device is None else rl.device(device), dtype, memory_format

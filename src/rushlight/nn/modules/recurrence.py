@@ -1,0 +1,102 @@
+"""The arithmetic of recurrent layers: one step of each cell, and the loop over time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from rushlight._engine import api as rl
+from rushlight._engine.api import Tensor
+from rushlight.nn import functional as F
+
+State = tuple[Tensor, ...]  # (h,), or (h, c) for an LSTM; each has one row per sequence
+
+
+class Weights(NamedTuple):
+    """The parameters of one layer in one direction. `weight_hr` is an LSTM's projection."""
+
+    weight_ih: Tensor
+    weight_hh: Tensor
+    bias_ih: Tensor | None = None
+    bias_hh: Tensor | None = None
+    weight_hr: Tensor | None = None
+
+
+def _tanh_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+    return ((from_input + from_hidden).tanh(),)
+
+
+def _relu_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+    return ((from_input + from_hidden).relu(),)
+
+
+def _gru_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+    input_reset, input_keep, input_new = from_input.chunk(3, 1)
+    hidden_reset, hidden_keep, hidden_new = from_hidden.chunk(3, 1)
+    new = (input_new + (input_reset + hidden_reset).sigmoid() * hidden_new).tanh()
+    return (new + (input_keep + hidden_keep).sigmoid() * (state[0] - new),)
+
+
+def _lstm_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+    write, keep, new, read = (from_input + from_hidden).chunk(4, 1)
+    memory = keep.sigmoid() * state[1] + write.sigmoid() * new.tanh()
+    return read.sigmoid() * memory.tanh(), memory
+
+
+class Cell(NamedTuple):
+    """A kind of recurrence: how many gates its weights stack, and how they make the next state."""
+
+    gates: int
+    combine: Callable[[Tensor, Tensor, State], State]
+
+
+CELLS = {
+    "RNN_TANH": Cell(1, _tanh_cell),
+    "RNN_RELU": Cell(1, _relu_cell),
+    "GRU": Cell(3, _gru_cell),
+    "LSTM": Cell(4, _lstm_cell),
+}
+
+
+def rnn_mode(nonlinearity: str) -> str:
+    """Name the plain cell that has this nonlinearity."""
+    if nonlinearity not in ("tanh", "relu"):
+        raise ValueError(f"nonlinearity is {nonlinearity!r}, but must be 'tanh' or 'relu'")
+    return f"RNN_{nonlinearity.upper()}"
+
+
+def advance(mode: str, from_input: Tensor, state: State, weights: Weights) -> State:
+    """Take one step, given the input already multiplied by `weight_ih`."""
+    from_hidden = F.linear(state[0], weights.weight_hh, weights.bias_hh)
+    state = CELLS[mode].combine(from_input, from_hidden, state)
+    if weights.weight_hr is None:
+        return state
+    return F.linear(state[0], weights.weight_hr), *state[1:]
+
+
+def scan(
+    mode: str,
+    rows: Tensor,
+    batch_sizes: Sequence[int],
+    state: State,
+    weights: Weights,
+    reverse: bool,
+) -> tuple[Tensor, State]:
+    """Run one layer in one direction, and return its output rows and its final state.
+
+    `rows` is packed: `batch_sizes[t]` rows for each time `t`, longest sequences first. A batch of
+    equal lengths is the case in which all the sizes are the same.
+    """
+    steps = F.linear(rows, weights.weight_ih, weights.bias_ih).split(list(batch_sizes))
+    outputs = []
+    for from_input in reversed(steps) if reverse else steps:
+        active = from_input.shape[0]
+        if active == batch_sizes[0]:
+            state = moved = advance(mode, from_input, state, weights)
+        else:  # sequences that have no element at this time keep their state
+            moved = advance(mode, from_input, tuple(part[:active] for part in state), weights)
+            state = tuple(
+                rl.cat((new, old[active:])) for new, old in zip(moved, state, strict=True)
+            )
+        outputs.append(moved[0])
+    return rl.cat(outputs[::-1] if reverse else outputs), state

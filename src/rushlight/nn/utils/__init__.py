@@ -1,0 +1,23 @@
+"""Tools that work on parameters, gradients and batches of sequences."""
+
+from rushlight.nn.utils import rnn
+from rushlight.nn.utils.clip_grad import clip_grad_norm_, clip_grad_value_
+from rushlight.nn.utils.reparametrize import (
+    remove_spectral_norm,
+    remove_weight_norm,
+    spectral_norm,
+    weight_norm,
+)
+from rushlight.nn.utils.vectors import parameters_to_vector, vector_to_parameters
+
+__all__ = [
+    "clip_grad_norm_",
+    "clip_grad_value_",
+    "parameters_to_vector",
+    "remove_spectral_norm",
+    "remove_weight_norm",
+    "rnn",
+    "spectral_norm",
+    "vector_to_parameters",
+    "weight_norm",
+]
