@@ -1,0 +1,168 @@
+"""The base class of optimizers: parameter groups, state, and the loop over parameters."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from rushlight._engine import api as rl
+from rushlight._engine.api import Tensor
+
+Group = dict[str, Any]
+State = dict[str, Any]
+Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
+
+
+class Optimizer:
+    """Updates parameters from their gradients.
+
+    `params` holds tensors, named tensors, or groups: dictionaries with "params" and any settings
+    that differ from `defaults`. A subclass defines `_update` for one parameter, or its own `step`.
+    """
+
+    def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
+        name = type(self).__name__
+        if isinstance(params, Tensor):
+            raise TypeError(f"{name}: got one tensor, but needs an iterable of them; pass [tensor]")
+        self.defaults = defaults
+        self.state: defaultdict[Tensor, State] = defaultdict(dict)
+        self.param_groups: list[Group] = []
+        given: list[Any] = list(params)
+        if not given:
+            raise ValueError(f"{name}: got an empty parameter list")
+        for group in given if isinstance(given[0], dict) else [{"params": given}]:
+            self.add_param_group(group)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop the parameters' gradients, or fill them with zeros."""
+        for group in self.param_groups:
+            for param in group["params"]:
+                if set_to_none:
+                    param.grad = None
+                elif param.grad is not None:
+                    param.grad.detach_().zero_()
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update each parameter that has a gradient. `closure` runs first; its loss is returned."""
+        loss = None
+        if closure is not None:
+            with rl.enable_grad():
+                loss = closure()
+        with rl.no_grad():
+            for group in self.param_groups:
+                for param in group["params"]:
+                    grad = param.grad
+                    if grad is not None:
+                        self._update(param, grad, group)
+        return loss
+
+    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        """Move one parameter, with the settings of its group. Gradient recording is off."""
+        raise NotImplementedError(f"{type(self).__name__} defines neither step nor _update")
+
+    def add_param_group(self, param_group: Group) -> None:
+        """Start to optimize more parameters, with settings of their own."""
+        if not isinstance(param_group, dict):
+            raise TypeError(f"a parameter group must be a dict, not {type(param_group).__name__}")
+        params = param_group["params"]
+        if isinstance(params, set):
+            raise TypeError(
+                "parameters came as a set, but state dicts need a fixed order; use a list"
+            )
+        entries = [params] if isinstance(params, Tensor) else list(params)
+        names = [entry[0] for entry in entries if isinstance(entry, tuple)]
+        tensors = [entry[1] if isinstance(entry, tuple) else entry for entry in entries]
+        self._check_new_parameters(tensors, names)
+        param_group["params"] = tensors
+        if names:
+            param_group["param_names"] = names
+        for key, default in self.defaults.items():
+            param_group.setdefault(key, default)
+        self.param_groups.append(param_group)
+
+    def _check_new_parameters(self, tensors: list[Any], names: list[str]) -> None:
+        name = type(self).__name__
+        for tensor in tensors:
+            if not isinstance(tensor, Tensor):
+                raise TypeError(f"{name}: a parameter is a {type(tensor).__name__}, not a tensor")
+            if not tensor.is_leaf:
+                raise ValueError(f"{name}: a parameter is a computed tensor, but must be a leaf")
+        groups = self.param_groups
+        if 0 < len(names) < len(tensors) or (
+            groups and ("param_names" in groups[0]) != bool(names)
+        ):
+            raise ValueError(f"{name}: some parameters have names; name all of them or none")
+        new = set(map(id, tensors))
+        if any(id(param) in new for param in self._all_parameters()):
+            raise ValueError(f"{name}: a parameter is in two groups, but may be in only one")
+        if len(new) < len(tensors):
+            warnings.warn(f"{name}: a parameter is listed twice and will move twice", stacklevel=4)
+
+    def _all_parameters(self) -> list[Tensor]:
+        return [param for group in self.param_groups for param in group["params"]]
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the state and the groups' settings, with each parameter as its number."""
+        numbers: dict[int, int] = {}
+        for number, param in enumerate(self._all_parameters()):
+            numbers.setdefault(id(param), number)
+        return {
+            "state": {numbers.get(id(key), key): state for key, state in self.state.items()},
+            "param_groups": [
+                {key: value for key, value in group.items() if key != "params"}
+                | {"params": [numbers[id(param)] for param in group["params"]]}
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take a copy of saved state and settings. Parameters are matched by their order."""
+        saved_groups = copy.deepcopy(state_dict["param_groups"])
+        saved_sizes = [len(group["params"]) for group in saved_groups]
+        sizes = [len(group["params"]) for group in self.param_groups]
+        if saved_sizes != sizes:
+            raise ValueError(
+                f"load_state_dict: the saved groups have {saved_sizes} parameters, "
+                f"but this optimizer's have {sizes}"
+            )
+        owners: dict[int, Tensor] = {}
+        for saved, group in zip(saved_groups, self.param_groups, strict=True):
+            owners.update(zip(saved["params"], group["params"], strict=True))
+            saved["params"] = group["params"]
+            if "param_names" in group:
+                saved.setdefault("param_names", group["param_names"])
+            for key, default in self.defaults.items():  # settings newer than the checkpoint
+                saved.setdefault(key, default)
+        state: defaultdict[Any, Any] = defaultdict(dict)
+        for key, value in state_dict["state"].items():
+            if key in owners:
+                state[owners[key]] = _copy_for(owners[key], value)
+            else:
+                state[key] = value
+        self.__setstate__({"state": state, "param_groups": saved_groups})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+
+    def __repr__(self) -> str:
+        lines = [f"{type(self).__name__} ("]
+        for i, group in enumerate(self.param_groups):
+            lines += [""] * (i > 0) + [f"Parameter Group {i}"]
+            lines += [f"    {key}: {group[key]}" for key in sorted(group) if key != "params"]
+        return "\n".join([*lines, ")"])
+
+
+def _copy_for(param: Tensor, value: Any, key: object = None) -> Any:
+    """Copy saved state to the device and the precision of its parameter."""
+    if isinstance(value, Tensor):
+        follows = key != "step" and value.is_floating_point() and param.is_floating_point()
+        dtype = param.dtype if follows else value.dtype
+        return value.detach().to(device=param.device, dtype=dtype).clone()
+    if isinstance(value, dict):
+        return {name: _copy_for(param, item, name) for name, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_copy_for(param, item) for item in value)
+    return value

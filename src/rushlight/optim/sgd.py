@@ -1,0 +1,93 @@
+"""Stochastic gradient descent."""
+
+from __future__ import annotations
+
+from rushlight._engine import api as rl
+from rushlight._engine.api import Tensor, composite
+from rushlight.optim.common import FirstOrderOptimizer, descent_gradient
+from rushlight.optim.optimizer import Group, Params
+
+
+@composite
+def _descend(param: Tensor, grad: Tensor, lr: Tensor) -> None:
+    param.sub_(lr * grad)
+
+
+@composite
+def _sgd(
+    param: Tensor,
+    grad: Tensor,
+    velocity: Tensor | None,
+    lr: Tensor,
+    momentum: Tensor,
+    dampening: Tensor,
+    weight_decay: Tensor | None,
+    *,
+    nesterov: bool,
+    maximize: bool,
+) -> None:
+    grad = descent_gradient(param, grad, weight_decay, maximize)
+    if velocity is not None:
+        velocity.copy_(momentum * velocity + (1 - dampening) * grad)
+        grad = grad + momentum * velocity if nesterov else velocity
+    param.sub_(lr * grad)
+
+
+class SGD(FirstOrderOptimizer):
+    """Step against the gradient, or with `momentum` against a decaying sum of gradients."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float | Tensor = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        if nesterov and (momentum <= 0 or dampening != 0):
+            raise ValueError(
+                "SGD: nesterov=True needs a positive momentum and no dampening, "
+                f"but got momentum={momentum} and dampening={dampening}"
+            )
+        super().__init__(
+            params,
+            lr=lr,
+            momentum=momentum,
+            dampening=dampening,
+            weight_decay=weight_decay,
+            nesterov=nesterov,
+            maximize=maximize,
+            foreach=foreach,
+            differentiable=differentiable,
+            fused=fused,
+        )
+
+    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        momentum, weight_decay = group["momentum"], group["weight_decay"]
+        if not (momentum or weight_decay or group["maximize"]):
+            _descend(param, grad, group["lr"])  # small models feel the cost of each operand
+            return
+        velocity, dampening = None, group["dampening"]
+        if momentum:
+            state = self.state[param]
+            velocity = state.get("momentum_buffer")
+            if velocity is None:
+                velocity = state["momentum_buffer"] = rl.zeros_like(param)
+                dampening = 0  # the first gradient enters whole
+        _sgd(
+            param,
+            grad,
+            velocity,
+            group["lr"],
+            momentum,
+            dampening,
+            weight_decay or None,
+            nesterov=group["nesterov"],
+            maximize=group["maximize"],
+        )
