@@ -1,0 +1,1 @@
+"""The machinery under the public packages. See docs/architecture.md."""

@@ -1,0 +1,1 @@
+"""From recorded operations to a fused program with planned memory."""

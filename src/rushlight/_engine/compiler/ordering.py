@@ -1,0 +1,41 @@
+"""Which steps must keep their order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..kernels.expressions import Buffer
+from ..kernels.steps import Step
+
+
+class Footprint:
+    """What some steps read and write, taken together."""
+
+    def __init__(self, steps: Iterable[Step] = ()) -> None:
+        self.read: set[Buffer] = set()
+        self.written: set[Buffer] = set()
+        self.checks = self.changes_state = False
+        for step in steps:
+            self.add(step)
+
+    def add(self, step: Step) -> None:
+        self.read |= step.buffers_read
+        self.written |= step.buffers_written
+        self.checks |= bool(step.checks)
+        self.changes_state |= _changes_state(step)
+
+    def conflicts(self, step: Step) -> bool:
+        """Whether moving `step` across these steps could change what the program does."""
+        return self.races_with_check(step) or not (
+            self.written.isdisjoint(step.buffers_read)
+            and self.written.isdisjoint(step.buffers_written)
+            and self.read.isdisjoint(step.buffers_written)
+        )
+
+    def races_with_check(self, step: Step) -> bool:
+        """A failed check must find earlier in-place writes done, and later ones not."""
+        return bool(step.checks and self.changes_state) or (self.checks and _changes_state(step))
+
+
+def _changes_state(step: Step) -> bool:
+    return any(buffer.preexisting for buffer in step.buffers_written)

@@ -1,0 +1,108 @@
+"""Programs: fused steps, scheduled, given memory and ready to run."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..devices.cpu import runner, threads
+from ..devices.cpu.allocator import bin_for
+from ..devices.cpu.backend import schedule_step
+from ..devices.cpu.schedule import Schedule, assemble
+from ..devices.storage import Storage, array_at
+from ..kernels.expressions import Buffer, Number, View
+from ..kernels.steps import LibraryCall, Step
+from .memory_plan import plan_memory
+
+observers: list[Callable[[Program, np.ndarray], None]] = []
+"""While there are any, each run is timed and they get the program and its timings by label."""
+
+
+class Program:
+    """Native segments with library calls between them. `formats` packs the arguments of a run."""
+
+    def __init__(self, steps: list[Step], formats: str) -> None:
+        self.steps, self.pool = steps, threads.pool()
+        self.library_calls: list[LibraryCall] = []
+        self.step_of_check: list[int] = []
+        s = Schedule(self.pool.size)
+        for at, step in enumerate(steps):
+            if isinstance(step, LibraryCall):
+                self.library_calls.append(step)
+                s.touch([*step.buffers_read, *step.buffers_written])
+                s.start_segment()
+            else:
+                schedule_step(s, step)
+                self.step_of_check += [at] * (len(s.checks) - len(self.step_of_check))
+        self.labels, self.checks, self._constants = s.labels, s.checks, s.constants
+        self.memory = plan_memory(s.lifetimes, self.pool.size if s.is_parallel else 1)
+        self._arena = bin_for(self.memory.nbytes) if self.memory.nbytes else None
+        self._segments = [self._encode(assemble(each, *self.memory[:2])) for each in s.segments]
+        self._first = self._segments[0].ctypes.data
+        self._native, _ = runner.entry_point()
+        self._pack = struct.Struct("8xqqq" + formats).pack
+        self._is_plain = not (self.checks or self.library_calls)
+        self.pool.prepare(start=s.is_parallel)
+
+    def _encode(self, instructions: list[int]) -> np.ndarray:
+        header = [runner.FIRST_INSTRUCTION + len(instructions), self.pool.address, 0]
+        return np.array(header + instructions, np.int64)
+
+    def run(self, arguments: Sequence[Any]) -> None:
+        """Raises the check's exception, with `steps_done` set on it, if an index is bad."""
+        arena = self._arena and Storage(0, self._arena)
+        if self._is_plain and not observers:
+            self._native(self._pack(self._first, arena.address if arena else 0, 0, *arguments))
+        elif observers:
+            timings = np.zeros((len(self.labels), runner.TIMING_WORDS), np.int64)
+            timings[:, runner.NEGATED_START] = np.iinfo(np.int64).min
+            timed = [each.copy() for each in self._segments]
+            for each in timed:
+                each[runner.TIMINGS] = timings.ctypes.data
+            self._run_segments([each.ctypes.data for each in timed], arena, arguments)
+            for observe in observers:
+                observe(self, timings)
+        else:
+            rest = [each.ctypes.data for each in self._segments[1:]] if self.library_calls else ()
+            self._run_segments((self._first, *rest), arena, arguments)
+
+    def _run_segments(self, segments: Sequence[int], arena: Storage | None, arguments: Sequence[Any]) -> None:
+        base, report = arena.address if arena else 0, ctypes.c_int64()
+        for at, segment in enumerate(segments):
+            if at:
+                self._call_library(self.library_calls[at - 1], base, arguments)
+            if failed := self._native(self._pack(segment, base, ctypes.addressof(report), *arguments)):
+                check, _ = self.checks[failed - 1]
+                raise _stopped(check.error(check.message.format(report.value)), self.step_of_check[failed - 1])
+
+    def _call_library(self, call: LibraryCall, arena: int, arguments: Sequence[Any]) -> None:
+        def array(view: View) -> np.ndarray:
+            source = view.source
+            if isinstance(source, Number):
+                return np.array(source.value if source.slot is None else arguments[source.slot])
+            assert isinstance(source, Buffer)
+            start = arena + self.memory.offsets[source] if source.slot is None else arguments[source.slot]
+            return array_at(start + view.offset, view.dtype, view.shape, view.strides)
+
+        try:
+            with np.errstate(all="ignore"):
+                results = call.function(*map(array, call.reads))
+                for view, result in zip(call.writes, results, strict=True):
+                    array(view)[...] = result
+        except Exception as error:
+            _stopped(error, self.steps.index(call))
+            raise
+
+    def unfinished(self, error: BaseException) -> set[int]:
+        """The slots that a run which raised `error` did not finish writing."""
+        left = self.steps[getattr(error, "steps_done", len(self.steps)) :]
+        return {x.slot for step in left for x in step.buffers_written if x.slot is not None}
+
+
+def _stopped(error: Exception, steps_done: int) -> Exception:
+    vars(error)["steps_done"] = steps_done
+    return error

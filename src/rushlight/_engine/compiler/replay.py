@@ -1,0 +1,121 @@
+"""Runs a tape: as a cached fused program if it can be expected again, or else entry by entry."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from collections.abc import Hashable
+from typing import Any
+
+from ..core.cache import remember
+from ..devices.storage import Storage
+from ..kernels.expressions import Buffer, Source
+from .fusion import fuse
+from .plan import argument, frame_format
+from .program import Program
+from .tape import Entry, Tape, argument_layouts, expand, locate
+
+_MOST_PROGRAMS = 256
+_ON_SIGHT = 6
+"""How many of a function's tapes are fused without waiting to see them again."""
+
+programs: dict[Hashable, Program] = {}
+_sightings: dict[int, int] = {}
+
+
+@dataclasses.dataclass
+class Compilation:
+    """A tape that a function had fused, and the one before it."""
+
+    entries: list[Entry]
+    live: tuple[bool, ...]
+    program: Program
+    seconds: float
+
+
+class Replayer:
+    """Runs the tapes of one compiled function, and keeps the history of what it fused."""
+
+    def __init__(self) -> None:
+        self.history: list[Compilation] = []
+        self.compilations = self.unfused_runs = 0
+
+    def __call__(self, tape: Tape) -> None:
+        entries, arguments = tape.entries, tape.arguments
+        fresh = [each() for each in tape.fresh]
+        fresh = [each if each and each.tape is tape else None for each in fresh]
+        live = tuple([each is not None for each in fresh])
+        key = (*entries, live, *tape.aliases)
+        kept = [each for each in fresh if each]
+        try:
+            program = programs.get(key) or self._compile(key, tape, live)
+            if program is None:
+                self.unfused_runs += 1
+                _run_entries(entries, arguments, fresh)
+                return
+            first = len(arguments)
+            arguments += [each.allocate() for each in kept]
+            try:
+                program.run(arguments)
+            except BaseException as error:
+                for slot in program.unfinished(error):
+                    if slot >= first:
+                        kept[slot - first].address = None
+                raise
+        except BaseException as error:
+            for each in kept:
+                if each.address is None:
+                    each.failure = f"{type(error).__name__}: {error}"
+            raise
+        finally:
+            for each in kept:
+                each.tape = None
+            for each in tape.written:
+                if each.tape is tape and each.block:
+                    each.tape, each.address = None, each.block[0]
+            tape.clear()
+
+    def _compile(self, key: Hashable, tape: Tape, live: tuple[bool, ...]) -> Program | None:
+        # The more a function has had fused, the more often a tape must recur to be worth it.
+        seen = remember(_sightings, hash(key), _sightings.get(hash(key), 0) + 1, 4096)
+        if self.compilations >= _ON_SIGHT * 2 ** (seen - 1):
+            return None
+        start = time.perf_counter()
+        layouts = argument_layouts(tape.entries)
+        places: dict[int, tuple[Source, int]] = {x: (argument(layouts[x], x), 0) for x in layouts}
+        places |= {each.slot: (places[each.base][0], each.distance) for each in tape.aliases}
+        sizes = [each.nbytes for entry in tape.entries for each in entry[0].fresh]
+        numbers = [number for number, is_live in enumerate(live) if is_live]
+        kept = {x: Buffer(sizes[x], slot) for slot, x in enumerate(numbers, len(layouts))}
+        formats = "".join(frame_format(layouts[slot]) for slot in range(len(layouts)))
+        program = Program(fuse(expand(tape.entries, places, kept)), formats + "q" * len(kept))
+        self.compilations += 1
+        self.history = [*self.history[-15:], Compilation(tape.entries, live, program, time.perf_counter() - start)]
+        return remember(programs, key, program, _MOST_PROGRAMS)
+
+
+def _run_entries(entries: list[Entry], arguments: list[Any], kept: list[Storage | None]) -> None:
+    """Run each entry's own program, freeing temporaries after their last use."""
+    last_use = {locate(x)[0]: at for at, entry in enumerate(entries) for x in entry[1:] if x is not None}
+    storages: dict[int, Storage] = {}
+    created = 0
+    for at, (plan, *references) in enumerate(entries):
+        places = [locate(each) for each in references if each is not None]
+        values = [
+            storages[slot].address + offset if slot < 0 else arguments[slot] + offset if offset else arguments[slot]
+            for slot, offset in places
+        ]
+        new = range(created, created + len(plan.fresh))
+        for number, (nbytes, home, _) in zip(new, plan.fresh, strict=True):
+            storages[~number] = storage = kept[number] or Storage(nbytes, home)
+            values.append(storage.address or storage.allocate())
+        created = new.stop
+        try:
+            plan.program.run(values)
+        except BaseException:
+            for number in new:
+                storages[~number].address = None
+            raise
+        for slot in (*[slot for slot, _ in places], *[~number for number in new]):
+            if last_use.get(slot, at) == at:
+                storages.pop(slot, None)

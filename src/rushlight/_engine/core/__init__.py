@@ -1,0 +1,1 @@
+"""Element types, layouts and errors: the vocabulary of every other layer."""

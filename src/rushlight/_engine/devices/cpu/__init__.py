@@ -1,0 +1,1 @@
+"""Memory, threads, kernels and schedules for the CPU."""

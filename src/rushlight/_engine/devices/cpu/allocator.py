@@ -1,0 +1,98 @@
+"""A caching allocator. Fresh pages cost a fault each, so freed blocks are kept for reuse."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import os
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.errors import OutOfMemoryError
+from ...core.shapes import round_up
+
+ALIGNMENT = 64
+_SMALL = 64 << 10
+_SMALL_BIN_BYTES = 1 << 20
+_LARGE_BIN_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
+_ALLOWANCE = 64 << 20
+
+
+class Block(NamedTuple):
+    address: int
+    owner: Any
+
+
+class Bin:
+    """The free blocks of one size. Takers pop from `free`; givers append while under `limit`."""
+
+    __slots__ = ("free", "limit", "nbytes", "owned")
+
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = nbytes
+        self.free: list[Block] = []
+        self.limit = (_SMALL_BIN_BYTES if nbytes <= _SMALL else _LARGE_BIN_BYTES) // nbytes
+        self.owned = 0
+
+    def grow(self) -> Block:
+        """Get one more block from the system."""
+        if self.nbytes > _SMALL:
+            _large.make_room(self)
+        try:
+            memory = np.empty(self.nbytes + ALIGNMENT, np.uint8)
+        except (MemoryError, ValueError):
+            release_cache()
+            raise OutOfMemoryError(f"Out of memory: could not allocate {self.nbytes:,} bytes.") from None
+        self.owned += 1
+        return Block(round_up(memory.ctypes.data, ALIGNMENT), memory)
+
+    def shrink(self) -> bool:
+        """Hand one free block back to the system, if there is one."""
+        try:
+            self.free.pop()
+        except IndexError:
+            return False
+        self.owned -= 1
+        return True
+
+
+class _LargeBins:
+    """Keeps what is reserved within a fixed factor of the most that was ever in use."""
+
+    def __init__(self) -> None:
+        self.by_last_growth: collections.OrderedDict[Bin, None] = collections.OrderedDict()
+        self.peak_in_use = 0
+        self.lock = threading.Lock()
+
+    def make_room(self, growing: Bin) -> None:
+        with self.lock:
+            bins = self.by_last_growth
+            bins[growing] = None
+            bins.move_to_end(growing)
+            reserved = growing.nbytes + sum(each.owned * each.nbytes for each in bins)
+            in_use = reserved - sum(len(each.free) * each.nbytes for each in bins)
+            self.peak_in_use = max(self.peak_in_use, in_use)
+            excess = reserved - (self.peak_in_use * 3 // 2 + _ALLOWANCE)
+            for each in bins:
+                while excess > 0 and each.shrink():
+                    excess -= each.nbytes
+
+
+_large = _LargeBins()
+os.register_at_fork(after_in_child=lambda: setattr(_large, "lock", threading.Lock()))
+_bin_of_size = functools.cache(Bin)
+
+
+def bin_for(nbytes: int) -> Bin:
+    """Sizes are rounded up to eight steps per doubling, which wastes at most an eighth."""
+    step = max(ALIGNMENT, 1 << max(nbytes.bit_length() - 4, 0))
+    return _bin_of_size(round_up(nbytes or 1, step))
+
+
+def release_cache() -> None:
+    """Hand all large free blocks back to the system."""
+    for each in list(_large.by_last_growth):
+        while each.shrink():
+            pass

@@ -1,0 +1,38 @@
+"""Chooses the schedule for each kind of step."""
+
+from __future__ import annotations
+
+from ...kernels.steps import Contraction, Loop, Step, Tiles
+from .loops import schedule_loop
+from .matmul import schedule_contraction
+from .schedule import Amount, Schedule, at_most
+
+
+def schedule_step(s: Schedule, step: Step) -> None:
+    s.step = step
+    if isinstance(step, Loop):
+        schedule_loop(s, step)
+    elif isinstance(step, Contraction):
+        schedule_contraction(s, step)
+    elif isinstance(step, Tiles):
+        _schedule_tiles(s, step)
+    else:
+        raise TypeError(f"The CPU has no schedule for {type(step).__name__}.")
+
+
+def _schedule_tiles(s: Schedule, tiles: Tiles) -> None:
+    with s.parallel((tiles.count + bool(tiles.last), 1)) as (tile,):
+        s.tile = tile.number
+        is_whole = at_most(tiles.count - tile.number, 1) if tiles.last else 1
+        _schedule_tile(s, tiles.body, is_whole)
+        if tiles.last:
+            _schedule_tile(s, tiles.last, tile.number + (1 - tiles.count))
+
+
+def _schedule_tile(s: Schedule, steps: list[Step], wanted: Amount) -> None:
+    with s.repeat(wanted):
+        for step in steps:
+            for buffer in step.buffers_written:
+                if buffer.private:
+                    s.declare(buffer)
+            schedule_step(s, step)

@@ -1,0 +1,324 @@
+"""The kernel for any loop: elementwise work, reductions, gathers and scatters, fused.
+
+Vectors run along the innermost dimension, and the next one out is called the rows. Extents and
+strides are arguments; only whether a stride is 0, 1 or neither is part of the code.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from ...core import dtypes
+from ...core.dtypes import dtype, int64
+from ...kernels.expressions import MULTIPLY, Rule
+from ...kernels.jit import kernel
+from ...kernels.language import Kernel
+from ...kernels.memory import Pointer, Variable
+from ...kernels.steps import Combine
+from ...kernels.values import Value, fma, minimum, transposed, where
+
+ZERO, UNIT, OTHER = range(3)
+BLOCK_ROWS = 16
+
+# What a value varies with.
+_OUTER, _ROW, _LANE = 1, 2, 4
+
+
+class Operand(NamedTuple):
+    """A source or a target. Operands with equal strides share a `walk`."""
+
+    kind: Literal["memory", "number", "position"]
+    dtype: dtype
+    walk: int
+
+
+class Node(NamedTuple):
+    """An `Expr` with numbers in place of references."""
+
+    dtype: dtype
+    inputs: tuple[int, ...]
+    operand: int | None = None
+    rule: Rule | None = None
+
+
+class Output(NamedTuple):
+    """A `Store` with numbers in place of references. A reduction adds to accumulators in memory."""
+
+    operand: int
+    value: int
+    combine: Combine | None = None
+    offset: int | None = None
+
+
+class Nest(NamedTuple):
+    """All that a loop's code depends on. A walk has ZERO, UNIT or OTHER for each dimension."""
+
+    walks: tuple[tuple[int, ...], ...]
+    operands: tuple[Operand, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[Output, ...]
+
+
+class _Place(NamedTuple):
+    """Where the code being written stands: each walk's offset, and the nodes known so far."""
+
+    offsets: list[Value]
+    known: dict[int, Value]
+    mask: Value | None = None
+
+
+@kernel
+def loop(k: Kernel, nest: Nest) -> None:
+    _Writer(k, nest).write()
+
+
+def fold_lanes(vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
+    while vector.lanes > 2:
+        half = vector.lanes // 2
+        vector = combine(vector.shuffle(range(half)), vector.shuffle(range(half, 2 * half)))
+    return combine(vector.lane(0), vector.lane(1)) if vector.lanes == 2 else vector
+
+
+class _Writer:
+    def __init__(self, k: Kernel, nest: Nest) -> None:
+        self.k, self.nest = k, nest
+        self.rank = len(nest.walks[0])
+        self.row_dim, self.lane_dim = self.rank - 2, self.rank - 1
+        self.varies: list[int] = []
+        for node in nest.nodes:
+            varies = 0 if node.operand is None else self.operand_varies(node.operand)
+            for each in node.inputs:
+                varies |= self.varies[each]
+            self.varies.append(varies)
+        # Lanes that might scatter to one element have to take turns.
+        colliding = any(
+            self.varies[each.offset] & _LANE or not self.operand_varies(each.operand) & _LANE
+            for each in nest.outputs
+            if each.offset is not None
+        )
+        self.lanes = 1 if colliding else k.target.lanes(dtypes.float32)
+
+    def pattern(self, operand: int) -> tuple[int, ...]:
+        return self.nest.walks[self.nest.operands[operand].walk]
+
+    def operand_varies(self, operand: int) -> int:
+        *outer, row, lane = self.pattern(operand)
+        return _OUTER * any(outer) | _ROW * bool(row) | _LANE * bool(lane)
+
+    def reductions(self, along: int, kept: int) -> list[Output]:
+        return [
+            each
+            for each in self.nest.outputs
+            if each.combine and each.offset is None
+            if self.operand_varies(each.operand) & (along | kept) == kept
+        ]
+
+    # ---- The two ways through the rows
+
+    def write(self) -> None:
+        k, nest = self.k, self.nest
+        place = self.evaluate(_Place([k.constant(0, int64)] * len(nest.walks), {}), 0)
+        loads = [(n, x.operand) for n, x in enumerate(nest.nodes) if x.operand is not None and not x.inputs]
+        crosswise = {
+            node: operand
+            for node, operand in loads
+            if self.pattern(operand)[-2:] == (UNIT, OTHER) and nest.operands[operand].kind == "memory"
+        }
+        per_column = sum(self.varies[node] & (_ROW | _LANE) == _LANE for node, _ in loads)
+        in_blocks = crosswise or self.reductions(_ROW, _LANE) or per_column > 6
+        with contextlib.ExitStack() as outer_loops:
+            for dim in range(self.row_dim):
+                place = self.advance(place, dim, outer_loops.enter_context(k.loop(self.extent(dim))))
+            place = self.evaluate(place, _OUTER)
+            if in_blocks and self.lanes > 1 and not self.reductions(_LANE, 0):
+                self.in_blocks(place, crosswise)
+            else:
+                self.row_by_row(place)
+
+    def row_by_row(self, outer: _Place) -> None:
+        k = self.k
+        with k.loop(self.extent(self.row_dim)) as index:
+            row = self.evaluate(self.advance(outer, self.row_dim, index), _OUTER | _ROW)
+            totals = self.accumulators(self.reductions(_LANE, 0), self.target_type)
+            for place in self.vectors(row):
+                self.emit(place, totals)
+            for output, total in totals.items():
+                assert output.combine
+                self.store(row, output, fold_lanes(total.value, output.combine))
+
+    def in_blocks(self, outer: _Place, crosswise: dict[int, int]) -> None:
+        """Go down a few rows for each vector, so that what belongs to a column stays in registers."""
+        k, height = self.k, self.lanes if crosswise else BLOCK_ROWS
+        with k.loop(self.extent(self.row_dim), step=height) as top:
+            rows = minimum(self.extent(self.row_dim) - top, height)
+            for column in self.vectors(self.advance(outer, self.row_dim, top)):
+                column = self.evaluate(column, _OUTER | _LANE)
+                squares = {node: self.square(column, each, rows) for node, each in crosswise.items()}
+                # So few terms can be summed in their own type.
+                totals = self.accumulators(self.reductions(_ROW, _LANE), self.value_type)
+                with k.loop(rows) as row:
+                    place = self.advance(column, self.row_dim, row)
+                    for node, square in squares.items():
+                        place.known[node] = (square + row * self.lanes).load(self.lanes)
+                    self.emit(place, totals)
+                for output, total in totals.items():
+                    self.store(column, output, total.value)
+
+    def square(self, corner: _Place, operand: int, rows: Value) -> Pointer:
+        """Transpose a square of an operand that is contiguous down the rows, onto the stack."""
+        k, lanes, (_, of, walk) = self.k, self.lanes, self.nest.operands[operand]
+        assert corner.mask is None or corner.mask.lanes == lanes
+        source, stride = self.pointer(corner, operand), self.stride(walk, self.lane_dim)
+        last = self.columns_left - 1
+        down = k.first_lanes(rows, lanes)
+        columns = [(source + minimum(last, at) * stride).load(lanes, down) for at in range(lanes)]
+        square = k.array(dtypes.arithmetic(of), lanes * lanes)
+        for at, row in enumerate(transposed(columns)):
+            square[at * lanes] = row
+        return square
+
+    def vectors(self, row: _Place) -> Iterator[_Place]:
+        extent = self.extent(self.lane_dim)
+        for start, mask in self.k.vectors(extent, self.lanes):
+            self.columns_left = extent - start
+            yield self.advance(row, self.lane_dim, start)._replace(mask=mask)
+
+    # ---- Addresses
+
+    def extent(self, dim: int) -> Value:
+        return self.k.argument(f"extent{dim}")
+
+    def stride(self, walk: int, dim: int) -> Value:
+        known = self.nest.walks[walk][dim]
+        return self.k.argument(f"stride{walk}_{dim}") if known == OTHER else self.k.constant(known, int64)
+
+    def advance(self, place: _Place, dim: int, index: Value) -> _Place:
+        offsets = [
+            offset + index * self.stride(walk, dim) if self.nest.walks[walk][dim] else offset
+            for walk, offset in enumerate(place.offsets)
+        ]
+        return _Place(offsets, dict(place.known), place.mask)
+
+    def pointer(self, place: _Place, operand: int) -> Pointer:
+        _, of, walk = self.nest.operands[operand]
+        return self.k.pointer(f"operand{operand}", of) + place.offsets[walk]
+
+    def lane_offsets(self, operand: int) -> Value:
+        stride = self.stride(self.nest.operands[operand].walk, self.lane_dim)
+        return self.k.lane_numbers(self.lanes) * stride if self.lanes > 1 else stride * 0
+
+    def load(self, place: _Place, operand: int, source: Pointer) -> Value:
+        along_lanes = self.pattern(operand)[-1] if self.lanes > 1 else ZERO
+        if along_lanes == OTHER:
+            return source.gather(self.lane_offsets(operand), place.mask)
+        return source.load(self.lanes, place.mask) if along_lanes else source.load()
+
+    # ---- Values
+
+    def evaluate(self, place: _Place, bound: int) -> _Place:
+        """Compute every node that varies only with the loops already entered."""
+        for number, node in enumerate(self.nest.nodes):
+            if number not in place.known and not self.varies[number] & ~bound:
+                inputs = [place.known[each] for each in node.inputs]
+                if node.rule:
+                    place.known[number] = node.rule(*inputs).to(node.dtype)
+                elif node.operand is None:
+                    place.known[number] = self.checked(place, number, *inputs)
+                else:
+                    place.known[number] = self.read(place, node.operand, *inputs)
+        return place
+
+    def read(self, place: _Place, operand: int, offset: Value | None = None) -> Value:
+        kind, of, walk = self.nest.operands[operand]
+        if kind == "number":
+            passed_as = dtypes.float64 if of.is_floating_point else int64
+            return self.k.argument(f"operand{operand}", passed_as).to(of)
+        if kind == "position":
+            first = self.k.argument(f"operand{operand}") + place.offsets[walk]
+            return first + self.lane_offsets(operand) if self.pattern(operand)[-1] else first
+        source = self.pointer(place, operand)
+        if offset is not None and offset.lanes > 1:
+            return source.gather(offset + self.lane_offsets(operand), place.mask)
+        return self.load(place, operand, source if offset is None else source + offset)
+
+    def checked(self, place: _Place, number: int, index: Value, low: Value, high: Value) -> Value:
+        k, bad = self.k, ~(index - low).below(high - low)
+        if bad.lanes > 1 and place.mask is not None:
+            bad &= place.mask
+        with k.when(bad.any(), likely=False):
+            k.fault[1] = fold_lanes(where(bad, index, -(2**63)), Combine.MAX)
+            k.fault[0] = k.argument(f"check{number}")
+            k.finish()
+        return index
+
+    def value_type(self, output: Output) -> dtype:
+        return dtypes.arithmetic(self.nest.nodes[output.value].dtype)
+
+    def target_type(self, output: Output) -> dtype:
+        return dtypes.arithmetic(self.nest.operands[output.operand].dtype)
+
+    def accumulators(
+        self, outputs: list[Output], type_of: Callable[[Output], dtype]
+    ) -> dict[Output, Variable]:
+        return {
+            each: self.k.variable(each.combine.identity(type_of(each)), type_of(each), self.lanes)
+            for each in outputs
+            if each.combine
+        }
+
+    def emit(self, place: _Place, totals: dict[Output, Variable]) -> None:
+        """The innermost body: all loads come before any store, so a loop may work in place."""
+        known = self.evaluate(place, _OUTER | _ROW | _LANE).known
+        for output in self.nest.outputs:
+            value, node = known[output.value], self.nest.nodes[output.value]
+            if output not in totals:
+                self.store(place, output, value)
+                continue
+            assert output.combine
+            running = totals[output].value
+            if output.combine is Combine.SUM and node.rule == MULTIPLY and node.dtype is running.dtype:
+                total = fma(known[node.inputs[0]], known[node.inputs[1]], running)
+            else:
+                total = output.combine(running, value.to(running.dtype))
+            lanes_are_summed = not self.operand_varies(output.operand) & _LANE
+            if lanes_are_summed and place.mask is not None:
+                total = where(place.mask, total, running)
+            totals[output].value = total
+
+    def store(self, place: _Place, output: Output, value: Value) -> None:
+        operand, target = output.operand, self.pointer(place, output.operand)
+        if output.offset is not None:
+            target += place.known[output.offset]
+        if output.combine:
+            running = self.load(place, operand, target)
+            value = output.combine(running, value.to(running.dtype))
+        along_lanes = self.pattern(operand)[-1] if self.lanes > 1 else ZERO
+        if along_lanes == OTHER:
+            target.scatter(self.lane_offsets(operand), value, place.mask)
+        elif along_lanes:
+            target.store(value.spread(self.lanes), place.mask)
+        else:
+            target.store(value)
+
+
+@kernel
+def fill(k: Kernel, combine: Combine, of: dtype) -> None:
+    """Set accumulators to the value that a reduction starts from."""
+    target, lanes = k.pointer("target", of), k.target.lanes(dtypes.float32)
+    for start, mask in k.vectors(k.argument("count"), lanes):
+        (target + start).store(k.constant(combine.identity(of), of, lanes), mask)
+
+
+@kernel
+def merge(k: Kernel, combine: Combine, partial: dtype, result: dtype) -> None:
+    """Combine `parts` rows of partial results, `pitch` apart, into one."""
+    source, target = k.pointer("source", partial), k.pointer("target", result)
+    count, parts, pitch = k.arguments("count", "parts", "pitch")
+    lanes = k.target.lanes(dtypes.float32)
+    for start, mask in k.vectors(count, lanes):
+        total = k.variable((source + start).load(lanes, mask))
+        with k.loop(parts, start=1) as part:
+            total.value = combine(total.value, (source + start + part * pitch).load(lanes, mask))
+        (target + start).store(total.value, mask)

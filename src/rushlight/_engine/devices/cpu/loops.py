@@ -1,0 +1,201 @@
+"""Schedules for loops: which way to walk memory, and how to share the work among threads."""
+
+from __future__ import annotations
+
+
+from collections.abc import Sequence
+from typing import Literal
+
+from ...core import shapes
+from ...core.dtypes import dtype
+from ...core.shapes import Ints, ceil_div, round_up
+from ...kernels.expressions import Expr, Number, Positions, Sliding, View
+from ...kernels.steps import Loop
+from . import loop_kernel
+from .loop_kernel import OTHER, UNIT, Nest, Node, Operand, Output
+from .schedule import Affine, Amount, Block, Schedule
+
+_CHUNK_WORK = 1 << 17
+"""Bytes moved, or the equivalent in arithmetic, that make a chunk worth a thread's while."""
+_CHUNKS_PER_THREAD = 8
+_MOST_ACCUMULATORS = 4096
+"""How many results of a reduction a chunk aims to keep, so that they stay in cache."""
+
+
+class _Walker:
+    """A loop with its dimensions sorted and merged, ready to be called on any block of them."""
+
+    def __init__(self, s: Schedule, loop: Loop) -> None:
+        self.s = s
+        loaded = list({node.view: None for node in loop.nodes if node.view})
+        self.views, self.first_output = [*loaded, *loop.writes], len(loaded)
+        self.shape, self.strides = _arrange(loop, self.views)
+        self.walks = list(dict.fromkeys(self.strides))
+        self.addresses = [s.address(view) for view in self.views]
+
+        operands = [
+            Operand(_kind(view), view.dtype, self.walks.index(strides))
+            for view, strides in zip(self.views, self.strides, strict=True)
+        ]
+        numbered: dict[Node, int] = {}  # equal nodes get one number, and are computed once
+        number: dict[Expr, int] = {}
+        self.checks: dict[str, Amount] = {}
+        for expr in loop.nodes:
+            operand = loaded.index(expr.view) if expr.view else None
+            node = Node(expr.dtype, tuple([number[x] for x in expr.operands]), operand, expr.rule)
+            number[expr] = numbered.setdefault(node, len(numbered))
+            if expr.check:
+                self.checks[f"check{number[expr]}"] = s.number_check(expr.check)
+        outputs = []
+        for at, store in enumerate(loop.stores, self.first_output):
+            offset = number[store.offset] if store.offset else None
+            outputs.append(Output(at, number[store.value], store.combine, offset))
+            if store.combine and store.is_reduction:
+                accumulator = store.combine.accumulator(store.view.dtype)
+                operands[at] = operands[at]._replace(dtype=accumulator)
+        patterns = tuple(map(_pattern, self.walks))
+        self.nest = Nest(patterns, tuple(operands), tuple(numbered), tuple(outputs))
+
+    def moved(self, operand: int, dim: int, block: Block) -> Affine:
+        return self.addresses[operand] + block.start * self.strides[operand][dim]
+
+    def call(self, dim: int, block: Block, accumulators: dict[int, Affine]) -> None:
+        extents: list[Amount] = list(self.shape)
+        extents[dim] = block.size
+        addresses = [
+            accumulators[at] if at in accumulators else self.moved(at, dim, block)
+            for at in range(len(self.views))
+        ]
+        _call(self.s, self.nest, extents, self.walks, addresses, **self.checks)
+
+    def step(self, dim: int, chunks: int) -> int:
+        """Blocks along the last two dimensions keep whole cache lines and whole squares."""
+        multiple = {1: 64, 2: 16}.get(len(self.shape) - dim, 1)
+        if multiple == 16 and self.shape[dim] < 16 * chunks:
+            multiple = 1
+        return round_up(ceil_div(self.shape[dim], chunks), multiple)
+
+    def widest(self, dims: Sequence[int], chunks: int) -> int:
+        """The outermost of `dims` that makes enough chunks, or else the one that makes most."""
+        return max(dims, key=lambda dim: min(chunks, ceil_div(self.shape[dim], self.step(dim, chunks))))
+
+
+def schedule_loop(s: Schedule, loop: Loop) -> None:
+    walker = _Walker(s, loop)
+    work = loop.traffic + 2 * loop.flops
+    chunks = 1 if s.threads == 1 else min(work // _CHUNK_WORK, s.threads * _CHUNKS_PER_THREAD)
+    chunks = chunks // s.threads * s.threads if chunks > s.threads else max(chunks, 1)
+    reductions = [each for each in walker.nest.outputs if each.combine and each.offset is None]
+    if reductions:
+        _schedule_reduction(walker, reductions, chunks)
+        return
+    written = walker.strides[walker.first_output :]
+    free = [dim for dim in range(len(walker.shape)) if all(each[dim] for each in written)]
+    dim, chunks = (walker.widest(free, chunks), chunks) if free else (0, 1)
+    with s.parallel((walker.shape[dim], walker.step(dim, chunks))) as (block,):
+        walker.call(dim, block, {})
+
+
+def _schedule_reduction(walker: _Walker, outputs: list[Output], chunks: int) -> None:
+    """Split the results among chunks if there are enough of them, and the terms otherwise."""
+    s, shape, strides = walker.s, walker.shape, walker.strides[outputs[0].operand]
+    results = shapes.span(shape, strides)
+    major = max(range(len(shape)), key=lambda dim: (shape[dim] > 1) * strides[dim])
+    reduced = [dim for dim in range(len(shape)) if shape[dim] > 1 and not strides[dim]]
+    outermost_is_kept = results > 1 and major < min(reduced, default=len(shape))
+
+    def reduce(dim: int, block: Block, count: Amount, partials: dict[int, Affine]) -> None:
+        for output in outputs:
+            of = walker.nest.operands[output.operand].dtype
+            s.call(loop_kernel.fill(output.combine, of), target=partials[output.operand], count=count)
+        walker.call(dim, block, partials)
+
+    def finish(output: Output, source: Affine, target: Affine, count: Amount, parts: int) -> None:
+        types = walker.nest.operands[output.operand].dtype, walker.views[output.operand].dtype
+        routine = loop_kernel.merge(output.combine, *types)
+        s.call(routine, source=source, target=target, count=count, parts=parts, pitch=pitch)
+
+    def scratch(count: int) -> dict[int, Affine]:
+        return {x.operand: s.scratch(walker.nest.operands[x.operand].dtype, count) for x in outputs}
+
+    pitch = round_up(results, 16)
+    if results > _MOST_ACCUMULATORS or (outermost_is_kept and shape[major] >= 2 * chunks):
+        step = walker.step(major, max(chunks, results // _MOST_ACCUMULATORS))
+        with s.parallel((shape[major], step), worthwhile=chunks > 1) as (block,):
+            partials, count = scratch(step * strides[major]), block.size * strides[major]
+            reduce(major, block, count, partials)
+            for each in outputs:
+                finish(each, partials[each.operand], walker.moved(each.operand, major, block), count, 1)
+        return
+    dim, chunks = (walker.widest(reduced, chunks), chunks) if reduced else (0, 1)
+    step = walker.step(dim, chunks)
+    parts = ceil_div(shape[dim], step)
+    partials = scratch(parts * pitch)
+    with s.parallel((shape[dim], step)) as (block,):
+        reduce(dim, block, results, {at: x + block.number * pitch for at, x in partials.items()})
+    for each in outputs:
+        finish(each, partials[each.operand], walker.addresses[each.operand], results, parts)
+
+
+def copy_block(
+    s: Schedule,
+    of: dtype,
+    extents: tuple[Amount, Amount],
+    source: tuple[Affine, Ints],
+    target: tuple[Affine, Ints],
+) -> None:
+    """Copy a matrix on the current thread. `source` and `target` are an address and strides."""
+    walks = [source[1], target[1]]
+    operands = Operand("memory", of, 0), Operand("memory", of, 1)
+    nest = Nest(tuple(map(_pattern, walks)), operands, (Node(of, (), 0),), (Output(1, 0),))
+    _call(s, nest, extents, walks, [source[0], target[0]])
+
+
+def _call(
+    s: Schedule,
+    nest: Nest,
+    extents: Sequence[Amount],
+    walks: Sequence[Ints],
+    addresses: Sequence[Amount],
+    **arguments: Amount,
+) -> None:
+    arguments.update({f"extent{dim}": extent for dim, extent in enumerate(extents)})
+    arguments.update({f"operand{at}": address for at, address in enumerate(addresses)})
+    for walk, strides in enumerate(walks):
+        arguments.update({f"stride{walk}_{dim}": stride for dim, stride in enumerate(strides)})
+    s.call(loop_kernel.loop(nest), **arguments)
+
+
+def _arrange(loop: Loop, views: list[View]) -> tuple[Ints, list[Ints]]:
+    """The extents and each view's strides, outermost first, in at least two dimensions."""
+    order = loop.order
+    distinct = list({view.strides: None for view in views})
+    shape, merged = shapes.coalesce(
+        [loop.shape[dim] for dim in order], [[each[dim] for dim in order] for each in distinct]
+    )
+    if not shape:  # a single element is a run of one, so it shares the code of longer runs
+        return (1, 1), [(0, int(not isinstance(view.source, Number))) for view in views]
+    dims = list(range(len(shape)))
+    crosswise = [each.index(1) for each in merged if each[-1] > 1 and 1 in each]
+    if crosswise and all(store.is_plain for store in loop.stores):
+        dims.insert(-1, dims.pop(crosswise[0]))  # make it the rows, to transpose in registers
+    padding = max(0, 2 - len(shape))
+    arranged = {
+        old: (0,) * padding + tuple([new[dim] for dim in dims])
+        for old, new in zip(distinct, merged, strict=True)
+    }
+    return (1,) * padding + tuple([shape[dim] for dim in dims]), [arranged[x.strides] for x in views]
+
+
+def _pattern(strides: Ints) -> Ints:
+    pattern = [min(stride, OTHER) for stride in strides]
+    # A unit stride further out matters only where the kernel transposes.
+    first_special = len(strides) - (2 if pattern[-1] == OTHER else 1)
+    return tuple([OTHER if x == UNIT and dim < first_special else x for dim, x in enumerate(pattern)])
+
+
+def _kind(view: View) -> Literal["memory", "number", "position"]:
+    source = view.source.source if isinstance(view.source, Sliding) else view.source
+    if isinstance(source, Number):
+        return "number"
+    return "position" if isinstance(source, Positions) else "memory"

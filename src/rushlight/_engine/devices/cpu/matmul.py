@@ -1,0 +1,206 @@
+"""Schedules for contractions: the split among threads, the cache blocks, and what is packed."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core import shapes
+from ...core.dtypes import dtype
+from ...core.shapes import Ints, ceil_div, round_up
+from ...kernels.steps import Combine, Contraction
+from ...kernels.target import host
+from . import loop_kernel
+from .loops import copy_block
+from .matmul_kernel import multiply, tiles
+from .schedule import Affine, Amount, Block, Schedule
+
+_TASK_FLOPS = 1 << 20
+"""The least work that is worth another thread's while."""
+_TASKS_PER_THREAD = 4
+_PANEL_BYTES = 256 << 10
+"""How much of `b` a register tile streams through. It should stay in the second-level cache."""
+_NEAR_PITCH = 1024
+"""Rows further apart than this many bytes crowd into few cache sets, and are worth packing."""
+_NO_SEGMENTS = np.zeros(1, np.int64)
+
+
+class Matrix(NamedTuple):
+    """An address and the distance between rows, whose elements are adjacent."""
+
+    address: Affine
+    pitch: int
+
+
+@functools.lru_cache(maxsize=64)
+def _offsets(shape: Ints, strides: Ints) -> np.ndarray:
+    table = np.zeros(1, np.int64)
+    for extent, stride in zip(shape, strides, strict=True):
+        table = np.add.outer(table, np.arange(extent) * stride).ravel()
+    return table
+
+
+def _table(s: Schedule, shape: Ints, strides: Ints) -> Affine:
+    s.constants.append(table := _offsets(shape, strides))
+    return Affine(table.ctypes.data, unit=table.itemsize)
+
+
+def panel_for(of: dtype, columns: int) -> tuple[int, int]:
+    """The width of the panels that cover `columns` most evenly, and the height of their tile."""
+    family, lanes = tiles(host()), host().lanes(of)
+    vectors = ceil_div(columns, lanes)
+    tile = family[ceil_div(vectors, ceil_div(vectors, len(family))) - 1]
+    return tile.vectors * lanes, tile.rows
+
+
+def multiply_block(
+    s: Schedule,
+    of: dtype,
+    a: Matrix,
+    b: Matrix,
+    out: Matrix,
+    size: tuple[Amount, Amount, Amount],
+    panel: int,
+    **options: Amount,
+) -> None:
+    """Multiply (rows, depth) by (depth, columns) on the current thread. See `multiply`."""
+    plain: dict[str, Amount] = {"a_depth": 1, "row_table": 0, "segments": 1, "addend": 0}
+    plain |= {"segment_table": _NO_SEGMENTS.ctypes.data, "addend_row": 0}
+    plain |= {"accumulate": 0, "skip_addend": 0}
+    plain |= {"a": a.address, "a_row": a.pitch, "b": b.address, "b_row": b.pitch, "panel": panel}
+    plain |= {"out": out.address, "out_row": out.pitch}
+    plain |= dict(zip(("rows", "run", "columns"), size, strict=True))
+    s.call(multiply(of), **(plain | options))
+
+
+def _even(extent: int, most: int, multiple: int = 1) -> int:
+    """The step that cuts `extent` into as few equal blocks as keep each near `most` or under."""
+    return round_up(ceil_div(extent, ceil_div(extent, max(most, 1))), multiple)
+
+
+class _Product:
+    """One matrix product's geometry, and the blocking chosen for it.
+
+    The depth is counted in units: elements if it is a single run in `a`, and whole runs otherwise.
+    """
+
+    def __init__(self, s: Schedule, step: Contraction, tasks: int) -> None:
+        self.s, self.step, self.dtype = s, step, step.out.dtype
+        self.rows, self.columns = step.out.shape[-2:]
+        self.panel, self.tile_rows = panel_for(self.dtype, self.columns)
+        a, first, middle = step.a, step.batch_dims, step.batch_dims + step.row_dims
+        shape, (strides,) = shapes.coalesce(a.shape[first:middle], [a.strides[first:middle]])
+        self.row_table = (shape, strides) if len(shape) > 1 else None
+        self.a_row = strides[0] if len(shape) == 1 else 0
+        shape, (strides,) = shapes.coalesce(a.shape[middle:], [a.strides[middle:]])
+        self.segment_table = (shape[:-1], strides[:-1]) if len(shape) > 1 else None
+        self.depth, self.a_depth = math.prod(shape), strides[-1] if shape else 1
+        self.unit = shape[-1] if self.segment_table else 1
+        self.units = self.depth // self.unit
+
+        near = _NEAR_PITCH // self.dtype.itemsize
+        self.b_strides = step.b.strides[-2], 1 if self.columns == 1 else step.b.strides[-1]
+        b_is_reused = self.rows > 4 * self.tile_rows and self.depth > 32
+        self.packs_b = self.b_strides[1] != 1 or (b_is_reused and self.b_strides[0] > near)
+        a_is_transposed = self.a_row == 1 and not self.segment_table
+        self.packs_a = a_is_transposed and self.a_depth > near and self.columns >= 4 * self.panel
+
+        area, longest = self.rows * self.columns, max(self.rows, self.columns)
+        deep = 4 * area * tasks <= self.depth * longest
+        parts = tasks if deep and shapes.is_dense(step.out.shape, step.out.strides) else 1
+        self.row_step, self.column_step = self._split(tasks // parts)
+        # Down a transposed `a`, every step of the depth is another cache line.
+        most = _PANEL_BYTES // (self.panel * self.dtype.itemsize) if self.a_depth == 1 else 256
+        self.depth_step = _even(ceil_div(self.units, parts), min(most, 1024) // self.unit)
+        self.part_step = round_up(ceil_div(self.units, parts), self.depth_step)
+
+    def _split(self, tasks: int) -> tuple[int, int]:
+        """Steps along the rows and the columns that make about `tasks` tasks."""
+        rows, columns, panels = self.rows, self.columns, ceil_div(self.columns, self.panel)
+        if self.packs_a:
+            most_rows = 64 * self.tile_rows
+        elif self.packs_b:  # each block of rows packs again, so the columns are cut first
+            blocks = min(ceil_div(tasks, panels), max(self.s.threads, rows // 256))
+            return _even(rows, min(ceil_div(rows, blocks), 2048), self.tile_rows), self.panel
+        elif columns > rows and panels >= tasks:
+            most_rows = rows
+        else:
+            most_rows = ceil_div(rows, tasks)
+            small_b = self.depth * columns * self.dtype.itemsize <= _PANEL_BYTES
+            if small_b and panels > 1 and self.a_depth == 1:  # write `out` nearly in order
+                most_rows = min(most_rows, 8 * self.tile_rows)
+        row_step = _even(rows, most_rows, self.tile_rows)
+        column_blocks = ceil_div(tasks, ceil_div(rows, row_step))
+        return row_step, round_up(ceil_div(columns, column_blocks), self.panel)
+
+    def task(self, a: Affine, b: Affine, out: Affine, addend: Affine | None, *blocks: Block) -> None:
+        """Schedule one task's share of the product, block by block along the depth."""
+        s, (rows, columns, part) = self.s, blocks
+        out_row, (b_row, b_column) = self.step.out.strides[-2], self.b_strides
+        with s.within(part, self.units, self.part_step, self.depth_step) as depth:
+            left, options = self._left(a, rows, depth)
+            options |= {"accumulate": depth.number, "skip_addend": part.number}
+            width, count = self.panel if self.packs_b else self.column_step, depth.size * self.unit
+            with s.within(columns, self.columns, self.column_step, width) as panel:
+                right = Matrix(b + depth.start * (self.unit * b_row) + panel.start * b_column, b_row)
+                if self.packs_b:
+                    right = self._packed(right.address, self.b_strides, (count, panel.size), width)
+                if addend is not None and self.step.addend:
+                    options["addend_row"] = pitch = self.step.addend.strides[-2]
+                    options["addend"] = addend + rows.start * pitch + panel.start
+                corner = Matrix(out + rows.start * out_row + panel.start, out_row)
+                size = rows.size, count, panel.size
+                multiply_block(s, self.dtype, left, right, corner, size, self.panel, **options)
+
+    def _left(self, a: Affine, rows: Block, depth: Block) -> tuple[Matrix, dict[str, Amount]]:
+        """A block of `a`, and the arguments that tell the kernel how to walk it."""
+        options: dict[str, Amount] = {"a_depth": self.a_depth}
+        a += rows.start * self.a_row
+        if self.row_table:
+            options["row_table"] = _table(self.s, *self.row_table) + rows.start
+        if self.segment_table:
+            options["segment_table"] = _table(self.s, *self.segment_table) + depth.start
+            return Matrix(a, self.a_row), options | {"segments": depth.size, "run": self.unit}
+        a += depth.start * self.a_depth
+        if not self.packs_a:
+            return Matrix(a, self.a_row), options
+        pitch = round_up(self.row_step, 32) + 16  # an odd number of cache lines
+        packed = self._packed(a, (self.a_depth, 1), (depth.size, rows.size), pitch)
+        return Matrix(packed.address, 1), {"a_depth": pitch}
+
+    def _packed(self, source: Affine, strides: Ints, size: tuple[Amount, Amount], pitch: int) -> Matrix:
+        packed = self.s.scratch(self.dtype, self.depth_step * self.unit * pitch)
+        copy_block(self.s, self.dtype, size, (source, strides), (packed, (pitch, 1)))
+        return Matrix(packed, pitch)
+
+
+def schedule_contraction(s: Schedule, step: Contraction) -> None:
+    views = [step.a, step.b, step.out, *([step.addend] if step.addend else [])]
+    batch, strides = shapes.coalesce(step.out.shape[:-2], [x.strides for x in views])
+    tasks = max(1, step.flops // _TASK_FLOPS) if s.threads > 1 else 1
+    plenty = s.threads * _TASKS_PER_THREAD
+    tasks = plenty if tasks >= 4 * plenty else min(tasks, s.threads)
+    product = _Product(s, step, ceil_div(tasks, math.prod(batch)))
+
+    # A split depth leaves each part's sums in a copy of `out`, to be added up at the end.
+    parts, results = ceil_div(product.units, product.part_step), math.prod(step.out.shape)
+    merge = loop_kernel.merge(Combine.SUM, product.dtype, product.dtype)
+    starts = [s.address(view) for view in views]
+    if parts > 1:
+        starts[2] = s.scratch(product.dtype, parts * results)
+    grid = [(extent, 1) for extent in batch]
+    grid += [(product.rows, product.row_step), (product.columns, product.column_step)]
+    with s.parallel(*grid, (product.units, product.part_step), worthwhile=tasks > 1) as blocks:
+        a, b, out, *addend = (
+            sum((block.start * stride for block, stride in zip(blocks, each, strict=False)), start)
+            for start, each in zip(starts, strides, strict=True)
+        )
+        out += blocks[-1].number * results
+        product.task(a, b, out, addend[0] if addend else None, *blocks[-3:])
+    if parts > 1:
+        with s.parallel((results, 1 << 13)) as (block,):
+            source, target = starts[2] + block.start, s.address(step.out) + block.start
+            s.call(merge, source=source, target=target, count=block.size, parts=parts, pitch=results)

@@ -1,0 +1,98 @@
+"""The one kernel behind every contraction: a block of a matrix product, in register tiles."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ...core.dtypes import dtype, int64
+from ...kernels.jit import kernel
+from ...kernels.language import Kernel
+from ...kernels.memory import Pointer
+from ...kernels.target import Target
+from ...kernels.values import Value, fma, minimum, where
+
+
+class Tile(NamedTuple):
+    """How many sums stay in registers: `rows` of them down, `vectors` across."""
+
+    rows: int
+    vectors: int
+
+
+def tiles(target: Target) -> list[Tile]:
+    """The family of tiles, narrowest first. Each row takes an address register, hence at most 8."""
+    widest = 4 if target.registers >= 32 else 2
+    return [Tile(min(8, (target.registers - n - 1) // n), n) for n in range(1, widest + 1)]
+
+
+@kernel
+def multiply(k: Kernel, of: dtype) -> None:
+    """`out = a @ b`, plus `out` itself if `accumulate`, or else plus `addend` unless null or skipped.
+
+    `a` is read where it lies. Its row `i` starts at `row_table[i]`, or without a table at
+    `i * a_row`. Its depth is `segments` runs of `run` elements `a_depth` apart, and segment `j`
+    starts at `segment_table[j]`. The rows of `b`, `out` and `addend` are contiguous.
+    """
+    lanes, family = k.target.lanes(of), tiles(k.target)
+    columns, panel = k.arguments("columns", "panel")
+    left = k.variable(0)
+    with k.repeat_while(lambda: left.value < columns):
+        width = minimum(columns - left.value, panel)
+        whole = family[-1].vectors * lanes
+        # Where masks are slow, the common case has code without them.
+        unmasked = (width == whole) & (not k.target.cheap_masks)
+        if not k.target.cheap_masks:
+            with k.when(unmasked):
+                _panel(k, of, family[-1], left.value, None)
+        for tile in family:
+            in_last = width - (tile.vectors - 1) * lanes
+            with k.when((in_last - 1).below(lanes) & ~unmasked):
+                _panel(k, of, tile, left.value, k.first_lanes(in_last, lanes))
+        left.value += panel
+
+
+def _panel(k: Kernel, of: dtype, tile: Tile, left: Value, last_mask: Value | None) -> None:
+    lanes = k.target.lanes(of)
+    masks = [*[None] * (tile.vectors - 1), last_mask]
+    rows, out_row, accumulate = k.arguments("rows", "out_row", "accumulate")
+    out = k.pointer("out", of) + left
+    addend = where(k.argument("skip_addend") != 0, 0, k.argument("addend"))
+    addend = where(accumulate != 0, k.argument("out"), addend)
+    addend_row = where(accumulate != 0, out_row, k.argument("addend_row"))
+
+    def load(row: Pointer) -> list[Value]:
+        return [(row + at * lanes).load(lanes, mask) for at, mask in enumerate(masks)]
+
+    with k.loop(rows, step=tile.rows) as top:
+        # Past the last row, the tile repeats it: the same sums go to the same place again.
+        numbers = [minimum(rows - 1, top + at) for at in range(tile.rows)]
+        starts = _row_starts(k, k.pointer("a", of), numbers)
+        sums = [[k.variable(0, of, lanes) for _ in masks] for _ in numbers]
+        b = k.variable((k.pointer("b", of) + left).address)
+        with k.loop(k.argument("segments")) as segment:
+            offset = k.variable(k.pointer("segment_table", int64)[segment])
+            with k.loop(k.argument("run")):
+                across = load(k.pointer_to(b.value, of))
+                for start, row_sums in zip(starts, sums, strict=True):
+                    factor = start[offset.value].spread(lanes)
+                    for total, values in zip(row_sums, across, strict=True):
+                        total.value = fma(factor, values, total.value)
+                offset.value += k.argument("a_depth")
+                b.value += k.argument("b_row") * of.itemsize
+        with k.when(addend != 0):
+            for number, row_sums in zip(numbers, sums, strict=True):
+                extra = load(k.pointer_to(addend, of) + left + number * addend_row)
+                for total, values in zip(row_sums, extra, strict=True):
+                    total.value += values
+        for number, row_sums in zip(numbers, sums, strict=True):
+            row = out + number * out_row
+            for at, (total, mask) in enumerate(zip(row_sums, masks, strict=True)):
+                (row + at * lanes).store(total.value, mask)
+
+
+def _row_starts(k: Kernel, a: Pointer, numbers: list[Value]) -> list[Pointer]:
+    starts = [k.variable((a + number * k.argument("a_row")).address) for number in numbers]
+    with k.when(k.argument("row_table") != 0):
+        for start, number in zip(starts, numbers, strict=True):
+            start.value = (a + k.pointer("row_table", int64)[number]).address
+    return [k.pointer_to(start.value, a.dtype) for start in starts]

@@ -1,0 +1,93 @@
+"""Storages: the memory behind tensors."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..core.dtypes import dtype
+from ..core.shapes import Ints
+from .cpu.allocator import Bin, Block, bin_for
+
+if TYPE_CHECKING:
+    from ..compiler.tape import Tape
+    from ..core.layout import Layout
+
+
+class Storage:
+    """A run of bytes that goes back to the allocator when its last tensor does.
+
+    `address` is None whenever the bytes cannot simply be used: a `tape` has yet to write them, a
+    tape failed to (`failure`), or they have `moved` into logical order. Fast paths need no test
+    for that, since arithmetic on None raises and sends them down the slow path.
+    """
+
+    __slots__ = ("__dict__", "__weakref__", "address", "anchor", "block", "home", "nbytes", "slot", "tape")
+
+    address: Any
+    block: Block | None
+    home: Bin | None
+    tape: Tape | None
+    slot: int
+    """The storage's number on its tape."""
+    anchor: int
+    """The offset that the tape's offsets into this storage count from."""
+
+    arrangement: Layout | None = None
+    """The layout of the whole storage, if its physical order is not the logical one."""
+    moved: Storage | None = None
+    failure: str | None = None
+    exports = 0
+    """How many NumPy arrays may read or write these bytes behind our back."""
+
+    def __init__(self, nbytes: int, home: Bin | None = None, tape: Tape | None = None) -> None:
+        """With a `tape`, the memory is claimed only if that tape turns out to need it."""
+        self.nbytes, self.tape = nbytes, tape
+        self.address = self.block = None
+        self.home = home or bin_for(nbytes)
+        if tape is None:
+            self.allocate()
+
+    def allocate(self) -> int:
+        home: Any = self.home
+        try:
+            self.block = block = home.free.pop()
+        except IndexError:
+            self.block = block = home.grow()
+        self.address = block[0]
+        return self.address  # type: ignore[no-any-return]
+
+    def __del__(self) -> None:
+        block, home = self.block, self.home
+        if block and home:
+            if len(home.free) < home.limit:
+                home.free.append(block)
+            else:
+                home.owned -= 1
+
+    @classmethod
+    def borrowed(cls, address: int, nbytes: int, owner: Any) -> Storage:
+        """Memory that belongs to `owner`, which is kept alive."""
+        storage = cls.__new__(cls)
+        storage.nbytes, storage.address, storage.block = nbytes, address, Block(address, owner)
+        storage.home = storage.tape = None
+        storage.exports = 1
+        return storage
+
+
+class _Window:
+    def __init__(self, interface: dict[str, Any], owner: Any) -> None:
+        self.__array_interface__, self.owner = interface, owner
+
+
+def array_at(address: int, of: dtype, shape: Ints, strides: Ints, owner: Any = None) -> np.ndarray:
+    """A NumPy array over raw memory, which keeps `owner` alive."""
+    interface = {
+        "version": 3,
+        "data": (address, False),
+        "typestr": f"|V{of.itemsize}",  # the interface has no spelling for bfloat16
+        "shape": tuple(shape),
+        "strides": tuple([stride * of.itemsize for stride in strides]),
+    }
+    return np.asarray(_Window(interface, owner)).view(of.numpy)

@@ -1,0 +1,69 @@
+"""Compiled kernels on disk. Whatever goes wrong here costs a recompilation and nothing else."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import threading
+from pathlib import Path
+
+import platformdirs
+
+LIMIT_BYTES = 256 << 20
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def directory() -> Path:
+    return Path(os.environ.get("RUSHLIGHT_CACHE") or platformdirs.user_cache_dir("rushlight"))
+
+
+def _path(key: str) -> Path:
+    return directory() / f"{hashlib.sha256(key.encode()).hexdigest()[:40]}.kernel"
+
+
+def _checksum(key: str, payload: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + payload).digest()
+
+
+def read(key: str) -> bytes | None:
+    """The payload stored under `key`, if it is there and whole."""
+    try:
+        content = _path(key).read_bytes()
+    except OSError:
+        return None
+    payload = content[_DIGEST_BYTES:]
+    return payload if content[:_DIGEST_BYTES] == _checksum(key, payload) else None
+
+
+def write(key: str, payload: bytes) -> None:
+    path = _path(key)
+    partial = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}.kernel")
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _trim_once(path.parent)
+        partial.write_bytes(_checksum(key, payload) + payload)
+        partial.replace(path)
+
+
+def entries() -> list[tuple[Path, os.stat_result]]:
+    found = []
+    with contextlib.suppress(OSError):
+        for path in directory().glob("*.kernel"):
+            with contextlib.suppress(OSError):  # another process may be trimming
+                found.append((path, path.stat()))
+    return found
+
+
+def trim(limit: int = LIMIT_BYTES) -> None:
+    """Delete the least recently read entries until the rest fit in `limit` bytes."""
+    for path, status in sorted(entries(), key=lambda entry: -entry[1].st_atime):
+        limit -= status.st_size
+        if limit < 0:
+            path.unlink(missing_ok=True)
+
+
+@functools.cache
+def _trim_once(_directory: Path) -> None:
+    trim()

@@ -1,0 +1,209 @@
+"""The loop IR's values: functions from a loop's index to a number, the same on every device."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from ..core import dtypes, shapes
+from ..core.dtypes import dtype
+from ..core.shapes import Ints
+from .values import Value
+
+record = dataclasses.dataclass(eq=False, slots=True)
+
+
+@record
+class Buffer:
+    """Memory. With a `slot`, its address is an argument of the program; otherwise it is planned."""
+
+    nbytes: int = 0
+    slot: int | None = None
+    preexisting: bool = False
+    """It holds a value before the program starts, and its size is unknown."""
+    private: bool = False
+    """Each thread has one of its own."""
+
+
+@record
+class Number:
+    """A scalar that kernels receive as an argument: from the program's `slot`, or a fixed `value`."""
+
+    value: float = 0
+    slot: int | None = None
+
+
+@record
+class Positions:
+    """Imaginary int64 memory in which each element holds its own position."""
+
+
+POSITIONS = Positions()
+
+
+@record
+class Sliding:
+    """A buffer seen from a tile: it starts `pitch` bytes further on for each tile."""
+
+    source: Buffer | Positions
+    pitch: int
+
+
+Source = Buffer | Number | Positions | Sliding
+
+
+class View(NamedTuple):
+    """Strided elements of a source. `offset` counts bytes and `strides` count elements."""
+
+    source: Source
+    dtype: dtype
+    offset: int
+    shape: Ints
+    strides: Ints
+    reach: int = 0
+    """How many elements past its strided position an indexed access may land."""
+
+    @classmethod
+    def temporary(cls, of: dtype, shape: Ints, order: Ints | None = None) -> View:
+        buffer = Buffer(math.prod(shape) * of.itemsize)
+        return cls(buffer, of, 0, shape, shapes.dense_strides(shape, order))
+
+    @classmethod
+    def number(cls, value: float, of: dtype, shape: Ints = ()) -> View:
+        return cls(Number(value), of, 0, shape, (0,) * len(shape))
+
+    @property
+    def nbytes(self) -> int:
+        """The distance from the first byte to the last."""
+        return (shapes.span(self.shape, self.strides) + self.reach) * self.dtype.itemsize
+
+    @property
+    def traffic(self) -> int:
+        """Roughly how many bytes of memory it touches."""
+        if isinstance(self.source, (Number, Positions)):
+            return 0
+        pairs = zip(self.shape, self.strides, strict=True)
+        touched = math.prod([extent for extent, stride in pairs if stride or self.reach])
+        return min(touched * self.dtype.itemsize, self.nbytes)
+
+    def expanded(self, shape: Ints) -> View:
+        if shape == self.shape:
+            return self
+        strides = shapes.broadcast_strides(self.shape, self.strides, shape)
+        return self._replace(shape=shape, strides=strides)
+
+    def permuted(self, order: Iterable[int]) -> View:
+        order = tuple(order)
+        shape, strides = (tuple([each[dim] for dim in order]) for each in (self.shape, self.strides))
+        return self._replace(shape=shape, strides=strides)
+
+    def same_elements(self, other: View) -> bool:
+        """Whether both give the same element for every index."""
+        return (
+            self[:4] == other[:4]
+            and not (self.reach or other.reach)
+            and all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, other.strides, strict=True))
+        )
+
+
+class Rule:
+    """An elementwise function on kernel values, with the settings it is specialised for."""
+
+    def __init__(self, function: Callable[..., Value], cost: int = 1, **settings: Any) -> None:
+        self.function, self.cost, self.settings = function, cost, settings
+        self.name = function.__name__.strip("_")
+        self._key = f"{function.__module__}.{function.__qualname__}{settings}"
+
+    def __call__(self, *operands: Value) -> Value:
+        return self.function(*operands, **self.settings)
+
+    def __repr__(self) -> str:
+        return self._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Rule) and self._key == other._key
+
+
+class Check(NamedTuple):
+    """What to raise when an index is out of range. `message` has a `{}` for the index."""
+
+    error: type[Exception]
+    message: str
+
+
+@record
+class Expr:
+    """One node of a loop's body.
+
+    - With a `view` and no operands it loads; with one operand it gathers, at that extra offset.
+    - With a `rule` it applies the rule to its operands, and converts the result to `dtype`.
+    - With a `check` it is its first operand, which must lie between the other two.
+    """
+
+    dtype: dtype
+    operands: tuple[Expr, ...] = ()
+    view: View | None = None
+    rule: Rule | None = None
+    check: Check | None = None
+
+    def to(self, of: dtype) -> Expr:
+        return self if of is self.dtype else Expr(of, (self,), rule=IDENTITY)
+
+
+def _identity(x: Value) -> Value:
+    return x
+
+
+def _multiply(x: Value, y: Value) -> Value:
+    return x * y
+
+
+def _advance(offset: Value, index: Value, extent: Value, stride: Value) -> Value:
+    negative = (index < 0).to(dtypes.int64)
+    return offset + (index + negative * extent) * stride
+
+
+IDENTITY, MULTIPLY, ADVANCE = Rule(_identity, cost=0), Rule(_multiply), Rule(_advance)
+
+
+def load(view: View) -> Expr:
+    return Expr(view.dtype, view=view)
+
+
+def walk(roots: Iterable[Expr]) -> list[Expr]:
+    """Every node under `roots` once, operands before their users."""
+    seen: dict[Expr, None] = {}
+
+    def visit(node: Expr) -> None:
+        if node not in seen:
+            for operand in node.operands:
+                visit(operand)
+            seen[node] = None
+
+    for root in roots:
+        visit(root)
+    return list(seen)
+
+
+def rewrite(roots: list[Expr], change: Callable[[Expr], Expr]) -> list[Expr]:
+    """Rebuild expressions from the leaves up, passing each node through `change`."""
+    new: dict[Expr, Expr] = {}
+    for node in walk(roots):
+        operands = tuple([new[each] for each in node.operands])
+        if operands == node.operands:
+            new[node] = change(node)
+        else:
+            new[node] = change(Expr(node.dtype, operands, node.view, node.rule, node.check))
+    return [new[root] for root in roots]
+
+
+def with_views(roots: list[Expr], change: Callable[[View], View]) -> list[Expr]:
+    def move(node: Expr) -> Expr:
+        return node if node.view is None else Expr(node.dtype, node.operands, change(node.view))
+
+    return rewrite(roots, move)

@@ -1,0 +1,1 @@
+"""Tensors, dispatch and automatic differentiation."""

@@ -1,0 +1,195 @@
+"""The backward engine.
+
+A node is younger than all that it depends on, so taking the youngest node that has a gradient is
+a valid order, and needs no pass over the graph beforehand.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Sequence
+
+from ..compiler.tape import Tape
+from ..core.errors import AutogradError
+from .graph import Edge, Hook, Node, edge_of
+from .state import local, using
+from .tensor import Tensor, alias
+
+
+def lent(grad: Tensor) -> Tensor:
+    """`grad` as a tensor that the engine will not keep or change."""
+    if grad._requires_grad:
+        return grad  # only copies of these become a `.grad`
+    grad = alias(grad)
+    grad._lent = True
+    return grad
+
+
+def _through_hooks(hooks: Sequence[Hook], grad: Tensor) -> Tensor:
+    for hook in tuple(hooks):
+        changed = hook(grad)
+        if changed is not None:
+            if (changed.shape, changed.dtype) != (grad.shape, grad.dtype):
+                raise AutogradError(f"A hook turned a {grad._layout} gradient into {changed._layout}.")
+            grad = changed
+    return lent(grad)
+
+
+def _leading_to(roots: Sequence[Edge], wanted: set[Edge]) -> set[Node]:
+    """The nodes from which some wanted edge can be reached."""
+    found: set[Node] = set()
+    stack = [target for target, _ in roots]
+    while stack:
+        if isinstance(node := stack.pop(), Node) and node not in found:
+            found.add(node)
+            stack += [edge[0] for edge in node.edges if edge]
+    useful: set[Node] = set()
+    for node in sorted(found, key=lambda each: each.sequence):
+        if any(edge and (edge in wanted or edge[0] in useful) for edge in node.edges):
+            useful.add(node)
+    return useful
+
+
+def _propagate(
+    roots: Sequence[Edge], seeds: Sequence[Tensor], keep: bool, wanted: set[Edge] | None
+) -> dict[Edge, Tensor]:
+    """The gradient of each wanted edge, or of every leaf, that the roots depend on."""
+    useful = None if wanted is None else _leading_to(roots, wanted)
+    pending: dict[Node, list[Tensor | None]] = {}
+    queue: list[tuple[int, Node]] = []
+    found: dict[Edge, Tensor] = {}
+    state = local.state
+    edges: Sequence[Edge | None] = roots
+    arrived: Sequence[Tensor | None] = seeds
+    while True:
+        for edge, grad in zip(edges, arrived):  # noqa: B905 (a hot path)
+            if edge is None or grad is None:
+                continue
+            node, index = edge
+            if not isinstance(node, Node):
+                found[edge] = found[edge] + grad if edge in found else grad
+                continue
+            sums = pending.get(node)
+            if sums is None:
+                pending[node] = sums = [None] * node.outputs
+                heapq.heappush(queue, (-node.sequence, node))
+            earlier = sums[index]
+            sums[index] = grad if earlier is None else earlier + grad
+        if not queue:
+            break
+        arrived, grad, earlier = (), None, None  # let go, so that memory is freed early
+        node = heapq.heappop(queue)[1]
+        sums = pending.pop(node)
+        if node.hooks or wanted:
+            for index, grad in enumerate(sums):
+                is_wanted = bool(wanted and (node, index) in wanted)
+                if grad is not None and (is_wanted or useful is None or node in useful):
+                    sums[index] = grad = _through_hooks((node.hooks or {}).get(index, ()), grad)
+                    if is_wanted:
+                        found[node, index] = grad
+        if useful is None or node in useful:
+            if node.replayer and state.tape is None:
+                state.tape = Tape(node.replayer)
+            edges, arrived = node.edges, node.backward(sums, keep)
+    if wanted is not None:
+        found = {edge: grad for edge, grad in found.items() if edge in wanted}
+    for edge, grad in found.items():
+        if isinstance(leaf := edge[0], Tensor) and leaf._hooks:
+            found[edge] = _through_hooks(leaf._hooks, grad)
+    return found
+
+
+def accumulate(tensor: Tensor, grad: Tensor) -> None:
+    """Add to `tensor.grad`, taking `grad` itself where nobody else can see it."""
+    if tensor._grad is not None:
+        if local.state.grad_enabled:
+            tensor._grad = tensor._grad + grad
+        else:
+            tensor._grad.add_(grad)
+    elif grad._layout is tensor._layout and grad._base is None and not (grad._lent or grad._requires_grad):
+        tensor._grad = grad
+    else:
+        tensor._grad = grad.arranged(tensor._layout.order)
+
+
+def _roots(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> tuple[list[Edge], list[Tensor]]:
+    if len(outputs) != len(seeds):
+        raise AutogradError(f"Got {len(outputs)} tensors to differentiate and {len(seeds)} gradients.")
+    roots, grads = [], []
+    for output, seed in zip(outputs, seeds):  # noqa: B905 (a hot path)
+        edge = edge_of(output)
+        if edge is None:
+            raise AutogradError(
+                f"element {len(roots)} of tensors does not require grad and does not have a grad_fn. "
+                f"It was computed under no_grad(), or from tensors that do not require grad."
+            )
+        if seed is None:
+            if output._layout.numel != 1:
+                raise AutogradError(
+                    f"grad can be implicitly created only for scalar outputs, and this one is "
+                    f"{output._layout}. Reduce it with .sum() or .mean(), or pass a gradient."
+                )
+            seed = output.seed_gradient()
+        elif seed.shape != output.shape:
+            raise AutogradError(f"The gradient given for a {output._layout} output is {seed._layout}.")
+        else:
+            seed = lent(seed.to(output.dtype))
+        roots.append(edge)
+        grads.append(seed)
+    return roots, grads
+
+
+def _wanted(inputs: Sequence[Tensor]) -> list[Edge]:
+    edges = [edge_of(each) for each in inputs]
+    if not edges or not all(edges):
+        raise AutogradError("Gradients need at least one input, and every input must require grad.")
+    return [each for each in edges if each]
+
+
+def backward(
+    outputs: Sequence[Tensor],
+    seeds: Sequence[Tensor | None],
+    keep: bool = False,
+    create_graph: bool = False,
+    inputs: Sequence[Tensor] | None = None,
+) -> None:
+    """Add the outputs' gradients to `.grad` of the `inputs`, or of all leaves."""
+    state = local.state
+    roots, grads = _roots(outputs, seeds)
+    owners = None if inputs is None else dict(zip(_wanted(inputs), inputs, strict=True))
+    tape, was_enabled, state.grad_enabled = state.tape, state.grad_enabled, create_graph
+    try:
+        for edge, grad in _propagate(roots, grads, keep, owners and set(owners)).items():
+            owner = owners[edge] if owners else edge[0]
+            assert isinstance(owner, Tensor)
+            if owner._requires_grad and "_retaining" not in owner.__dict__:
+                accumulate(owner, grad)
+    finally:
+        state.grad_enabled = was_enabled
+        if state.tape is not tape:
+            _finish_recording()
+
+
+def gradients(
+    outputs: Sequence[Tensor],
+    seeds: Sequence[Tensor | None],
+    inputs: Sequence[Tensor],
+    keep: bool = False,
+    create_graph: bool = False,
+) -> list[Tensor | None]:
+    """The outputs' gradient for each input, or None for one that they do not depend on."""
+    (roots, grads), edges, tape = _roots(outputs, seeds), _wanted(inputs), local.state.tape
+    try:
+        with using(grad_enabled=create_graph):
+            found = _propagate(roots, grads, keep, set(edges))
+    finally:
+        if local.state.tape is not tape:
+            _finish_recording()
+    return [found.get(edge) for edge in edges]
+
+
+def _finish_recording() -> None:
+    state = local.state
+    tape, state.tape = state.tape, None
+    assert tape is not None
+    tape.flush()

@@ -1,0 +1,171 @@
+"""Turns an operation's `vjp` into a fused backward operation, and records nodes that call it.
+
+The `vjp` is traced to see which values it really reads, and only those are saved.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..compiler.plan import Plan
+from ..compiler.tape import Tape
+from ..core.layout import Layout
+from . import backward as engine
+from . import graph
+from .graph import Edge, Gradients, Node
+from .state import local, using
+from .tensor import Tensor, alias
+
+if TYPE_CHECKING:
+    from .dispatch import Composite, Op
+
+
+class Derivative:
+    """How to differentiate one plan, for one choice of operands that `needs` a gradient.
+
+    *Values* are the operands followed by the results; `kept` numbers those that are saved.
+    """
+
+    def __init__(
+        self, op: Op, plan: Plan, needs: tuple[bool, ...], settings: dict[str, Any], composite: type[Composite]
+    ) -> None:
+        self.op, self.needs, self.settings, self._composite = op, needs, settings, composite
+        self.name, self.operands = graph.backward_name(op.name), len(needs)
+        results = [each and each.layout for each in plan.results]
+        self.layouts = [*plan.operands, *results]
+        self.asks = list(inspect.signature(op.vjp).parameters) if op.vjp else ["grads"]
+        candidates = results if "grads" in self.asks else results[:1]
+        self.outputs = [at for at, each in enumerate(candidates) if each and each.dtype.is_floating_point]
+        self.kept: list[int] = []
+        if not (self.outputs and any(needs) and op.differentiable):
+            return
+        if op.vjp is None and not isinstance(op, composite):
+            raise NotImplementedError(f"{op.name} has no derivative; detach its operands.")
+
+        everything = [at for at, each in enumerate(self.layouts) if each]
+        probe = self._as_op(self._by_vjp if op.vjp else self._by_forward, everything)
+        reads = probe.make_plan([self.layouts[at] for at in (*self._output_values(), *everything)], {}).reads
+        self.kept = [at for number, at in enumerate(everything, len(self.outputs)) if number in reads]
+        # An extra result, such as a saved mean, depends on the operands in a way that the `vjp`
+        # does not show. Higher derivatives then go through the forward code instead.
+        extras = [at for at in self.kept if at >= self.operands and at not in self._output_values()]
+        self._hides_dependence = any(self.layouts[at].dtype.is_floating_point for at in extras)  # type: ignore[union-attr]
+        self.kept = [
+            at
+            for at in everything
+            if at in self.kept or self.layouts[at].weak or (self._hides_dependence and at < self.operands)  # type: ignore[union-attr]
+        ]
+        self.backward = self._as_op(self._by_vjp if op.vjp else self._by_forward, self.kept)
+
+    def _output_values(self) -> list[int]:
+        return [self.operands + at for at in self.outputs]
+
+    @functools.cached_property
+    def differentiable_backward(self) -> Op:
+        return self._as_op(self._by_forward, self.kept) if self._hides_dependence else self.backward
+
+    def _as_op(self, differentiate: Callable[[list[Any], list[Any]], Sequence[Any]], kept: list[int]) -> Op:
+        """An operation from the results' gradients and the `kept` values to the operands' gradients."""
+
+        def backward(*operands: Any) -> tuple[Tensor | None, ...]:
+            given, saved = operands[: len(self.outputs)], operands[len(self.outputs) :]
+            like = next(each for each in given if each is not None)
+            values: list[Any] = [
+                saved[kept.index(at)] if at in kept else each and like.new_like(each)
+                for at, each in enumerate(self.layouts)
+            ]
+            grads: list[Any] = [None] * (len(values) - self.operands)
+            for at, grad in zip(self.outputs, given, strict=True):
+                grads[at] = like.new_like(self.layouts[self.operands + at]).zero_() if grad is None else grad
+            found = [*differentiate(values, grads), *[None] * self.operands]
+            return tuple(
+                _conformed(grad, layout) if needed and layout else None
+                for grad, layout, needed in zip(found, self.layouts, self.needs, strict=False)
+            )
+
+        return self._composite(backward, f"{self.op.name}_backward", may_alias=True)
+
+    def _by_vjp(self, values: list[Any], grads: list[Any]) -> Sequence[Any]:
+        assert self.op.vjp
+        outs, bound = values[self.operands :], self.op.signature().bind(*values[: self.operands], **self.settings)
+        bound.apply_defaults()
+        named = {**bound.arguments, "grad": grads[0], "grads": grads, "out": outs[0], "outs": outs}
+        named |= {"extras": outs[1:], "needs": self.needs}
+        found = self.op.vjp(**{name: named[name] for name in self.asks})
+        return found if isinstance(found, (tuple, list)) else [found]
+
+    def _by_forward(self, values: list[Any], grads: list[Any]) -> Sequence[Any]:
+        """Run the forward code again, and differentiate that."""
+        higher = local.state.grad_enabled
+        with using(grad_enabled=True):
+            operands = [
+                each if not needed else each.view_as(each) if higher and each.requires_grad else alias(each).requires_grad_()
+                for each, needed in zip(values, self.needs, strict=False)
+            ]
+            returned = self.op.forward(*operands, **self.settings)  # type: ignore[attr-defined]
+        outs = returned if isinstance(returned, tuple) else (returned,)
+        used = [at for at in self.outputs if outs[at].requires_grad]
+        inputs = [each for each, needed in zip(operands, self.needs, strict=True) if needed]
+        found = iter(engine.gradients([outs[at] for at in used], [grads[at] for at in used], inputs, higher, higher))
+        return [next(found) if needed else None for needed in self.needs]
+
+    def record(self, edges: list[Edge | None], operands: Sequence[Any], result: Any, tape: Tape | None) -> None:
+        """Give the results of a call their history."""
+        if self.outputs:
+            results = result if type(result) is tuple else (result,)
+            node = self.node(edges, operands, results, tape)
+            for number, at in enumerate(self.outputs):
+                results[at]._edge, results[at]._requires_grad = (node, number), True
+
+    def node(self, edges: list[Edge | None], operands: Sequence[Any], results: Sequence[Any], tape: Tape | None) -> Node:
+        node, count = OpNode(edges), self.operands
+        node.derivative = self
+        node.saved, node.versions = saved, versions = [], []
+        for at in self.kept:
+            # A result would hold the node that holds it, so it is saved without its history.
+            each = operands[at] if at < count else alias(results[at - count])
+            saved.append(each)
+            if isinstance(each, Tensor):
+                versions.append((each, each._counter[0]))
+        if tape:
+            node.replayer = tape.run
+        if len(self.outputs) > 1:
+            node.outputs = len(self.outputs)
+        return node
+
+
+def _conformed(grad: Tensor | None, operand: Layout) -> Tensor | None:
+    """Undo broadcasting and promotion."""
+    return None if grad is None else grad.sum_to_size(operand.shape).to(operand.dtype)
+
+
+class OpNode(Node):
+    __slots__ = ("derivative", "saved", "versions")
+
+    derivative: Derivative
+    saved: list[Any] | None
+    versions: list[tuple[Tensor, int]]
+
+    def name(self) -> str:
+        return self.derivative.name
+
+    def backward(self, grads: Gradients, keep: bool) -> Gradients:
+        saved, derivative = self.saved, self.derivative
+        if saved is None:
+            raise graph.already_freed(self.name())
+        for tensor, version in self.versions:
+            if tensor._counter[0] != version:
+                raise graph.changed_in_place(self.name(), tensor, version)
+        if not keep and self.versions:
+            self.saved, self.versions = None, []
+        if not local.state.grad_enabled:
+            return derivative.backward(*grads, *saved)  # type: ignore[no-any-return]
+        saved = list(saved)
+        for number, at in enumerate(derivative._output_values()):
+            if at in derivative.kept:
+                saved[derivative.kept.index(at)] = result = alias(saved[derivative.kept.index(at)])
+                result._edge, result._requires_grad = (self, number), True
+        return derivative.differentiable_backward(*grads, *saved)  # type: ignore[no-any-return]

@@ -1,0 +1,235 @@
+"""The one door that every operation goes through: transforms, then autograd, then execution."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from ..compiler.plan import Fresh, Operands, Plan, Result, view_of
+from ..core import layout as layouts
+from ..core.cache import remember
+from ..core.errors import DTypeError, ShapeError
+from ..core.layout import Layout
+from ..kernels.expressions import Buffer, View
+from ..kernels.steps import Loop, Step
+from . import graph, tracing
+from .derivative import Derivative
+from .execution import LayoutChanged, execute
+from .state import local, using
+from .tensor import Tensor, rebind
+
+_MOST_PLANS = 8192
+plans: dict[Hashable, Plan] = {}
+Settings = dict[str, Any]
+
+
+class Op:
+    """An operation. Operands are positional: tensors, Python numbers or None. Settings are keywords.
+
+    A plan is made for each combination of settings and operand layouts. Numbers are not part of
+    that: they are arguments of the plan's program.
+
+    `vjp` turns the result's gradient into one for each operand, in tensor code. Its parameters
+    pick what it gets, by name: any operand or setting, `grad` and `out` for the first result,
+    `extras` for the other results (which then have no gradient), or `grads` and `outs` for all.
+    """
+
+    name: str
+    vjp: Callable[..., Any] | None = None
+    differentiable = True
+
+    def __call__(self, *operands: Any, **settings: Any) -> Any:
+        key: list[Any] = [self]
+        tracked = False
+        for each in operands:
+            if isinstance(each, Tensor):
+                key.append(each._layout)
+                if each._requires_grad or each._base is not None:
+                    tracked = True
+            else:
+                key.append(type(each))
+        if settings:
+            key += settings.items()
+        state = local.state
+        if state.transform and state.transform.concerns(self, operands):
+            return state.transform.apply(self, operands, settings)
+        plan = plans.get(tuple(key)) or self.plan_for(operands, settings)
+        try:
+            if tracked and state.grad_enabled and self.differentiable:
+                edges = graph.edges_of(operands)
+                if any(edges):
+                    if plan.writes:
+                        return self.write_with_history(*operands, **settings)
+                    result = execute(plan, operands, state.tape)
+                    self.derivative(plan, edges, settings).record(edges, operands, result, state.tape)
+                    return result
+            return execute(plan, operands, state.tape)
+        except LayoutChanged:
+            return self(*operands, **settings)
+
+    def plan_for(self, operands: Sequence[Any], settings: Settings) -> Plan:
+        kinds = [each._layout if isinstance(each, Tensor) else type(each) for each in operands]
+        key = (self, *kinds, *settings.items())
+        if plan := plans.get(key):
+            return plan
+        plan = self.make_plan([self._layout_of(each) for each in kinds], settings)
+        if plan.only_layout and plan.only_layout.weak and not any(isinstance(x, Layout) for x in kinds):
+            raise TypeError(f"{self.name}: needs a Tensor, but got only numbers.")
+        return remember(plans, key, plan, _MOST_PLANS)
+
+    def _layout_of(self, kind: Layout | type) -> Layout | None:
+        if isinstance(kind, Layout):
+            return kind
+        found = layouts.of_number(kind)
+        if found is None and kind is not type(None):
+            raise TypeError(f"{self.name}: needs a Tensor or a number, but got {kind.__name__}.")
+        return found
+
+    def derivative(self, plan: Plan, edges: Sequence[Any], settings: Settings) -> Derivative:
+        needs = tuple(map(bool, edges))
+        found: Derivative | None = plan.derivatives.get(needs)
+        if found is None:
+            found = plan.derivatives[needs] = Derivative(self, plan, needs, settings, Composite)
+        return found
+
+    def make_plan(self, operands: Operands, settings: Settings) -> Plan:
+        raise NotImplementedError
+
+    def signature(self) -> inspect.Signature:
+        """Names the operands for `vjp`."""
+        raise NotImplementedError
+
+    def write_with_history(self, *operands: Any, **settings: Any) -> Any:
+        """Do an operation that changes its operands, in a way that autograd can follow."""
+        raise NotImplementedError
+
+    def into(self, out: Tensor | None, *operands: Any, **settings: Any) -> Tensor:
+        """The result, written to `out` if there is one. With an operand as `out`, this is in place."""
+        if out is None:
+            return self(*operands, **settings)  # type: ignore[no-any-return]
+        state = local.state
+        if state.transform:
+            with_copy = [each.clone() if each is out else each for each in operands]
+            return out.copy_(self(*with_copy, **settings))
+        if not out._layout.numel and not any(each is out for each in operands):
+            shape = self.plan_for(operands, settings).results[0].layout.shape  # type: ignore[union-attr]
+            rebind(out, out.new_empty(shape))
+        if state.grad_enabled and (graph.edge_of(out) or any(graph.edges_of(operands))):
+            self._into_with_history(out, operands, settings)
+        else:
+            self._write(out, operands, settings)
+        return out
+
+    def _write(self, out: Tensor, operands: Sequence[Any], settings: Settings) -> None:
+        places = tuple([at for at, each in enumerate(operands) if each is out])
+        others = [each for each in operands if each is not out]
+        _write_result(out, *others, op=self, places=places, settings=tuple(settings.items()))
+
+    def _into_with_history(self, out: Tensor, operands: Sequence[Any], settings: Settings) -> None:
+        graph.check_writable(out)
+        plan, edges = self.plan_for(operands, settings), graph.edges_of(operands)
+        result = plan.results[0]
+        assert result is not None
+        _check_fits(self.name, result.layout, out._layout)
+        derivative = self.derivative(plan, edges, settings)
+        kept = [  # the write must not reach what the derivative needs
+            each.clone() if at in derivative.kept and getattr(each, "_counter", 0) is out._counter else each
+            for at, each in enumerate(operands)
+        ]
+        if not out.dtype.is_floating_point:
+            with using(grad_enabled=False):
+                self._write(out, operands, settings)
+        elif any(edges) and self.differentiable and result.layout.dtype is out.dtype:
+            with using(grad_enabled=False):
+                self._write(out, operands, settings)
+            graph.rewrite_history(out, (derivative.node(edges, kept, (out,), local.state.tape), 0))
+        else:
+            out.copy_(self(*kept, **settings))
+
+
+def _check_fits(name: str, result: Layout, out: Layout) -> None:
+    if result.shape != out.shape:
+        raise ShapeError(f"{name}: a {result} result cannot be written to a {out} tensor.")
+    if result.dtype.kind > out.dtype.kind:
+        raise DTypeError(f"{name}: result type {result.dtype} can't be cast to {out.dtype}.")
+
+
+class Primitive(Op):
+    """An operation that lowers to steps itself, and has its own batching rule.
+
+    - `infer(*layouts, **settings)` checks the operands and gives the layout of the result, a
+      tuple of them, or None if the operation `writes` to operands instead.
+    - `lower(*results, *operands, **settings)` gives the steps, from views.
+    - `batch(*operands, **settings)` does the same work on tensors with one more dimension in front.
+    """
+
+    writes: tuple[int, ...] = ()
+    infer: Callable[..., Any]
+    lower: Callable[..., list[Step]]
+    batch: Callable[..., Any]
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.infer)
+
+    def make_plan(self, operands: Operands, settings: Settings) -> Plan:
+        inferred = self.infer(*operands, **settings)
+        outputs = inferred if isinstance(inferred, tuple) else (inferred,) if inferred else ()
+
+        def emit(views: Sequence[View | None], buffers: Sequence[Buffer]) -> list[Step]:
+            steps = self.lower(*map(view_of, outputs, buffers), *views, **settings)
+            steps = [each for each in steps if not (isinstance(each, Loop) and 0 in each.shape)]
+            for step in steps:
+                step.origins = (self.name,)
+            return steps
+
+        results = [Result(each, at) for at, each in enumerate(outputs)]
+        fresh = [Fresh.holding(each) for each in outputs]
+        return Plan(self.name, operands, fresh, results, emit, self.writes, isinstance(inferred, tuple))
+
+
+class Composite(Op):
+    """An operation written in plain tensor code, which is traced once per plan and fused.
+
+    Without a `vjp` of its own, it is differentiated through that code.
+    """
+
+    def __init__(self, forward: Callable[..., Any], name: str | None = None, may_alias: bool = False) -> None:
+        """Unless it `may_alias`, every result has a storage to itself."""
+        self.forward, self.may_alias = forward, may_alias
+        self.name = name or forward.__name__.strip("_")
+        self.__doc__ = forward.__doc__
+
+    def define_vjp(self, vjp: Callable[..., Any]) -> None:
+        self.vjp = vjp
+
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.forward)
+
+    def make_plan(self, operands: Operands, settings: Settings) -> Plan:
+        name = settings["op"].name + "_" if self is _write_result else self.name
+        return tracing.trace(name, functools.partial(self.forward, **settings), operands, self.may_alias)
+
+    def write_with_history(self, *operands: Any, **settings: Any) -> Any:
+        return self.forward(*operands, **settings)
+
+
+def composite(forward: Callable[..., Any]) -> Composite:
+    """Make plain tensor code one fused operation. See `Op` for what its parameters may be."""
+    return Composite(forward)
+
+
+@composite
+def _write_result(
+    out: Tensor, *others: Any, op: Op, places: tuple[int, ...], settings: tuple[tuple[str, Any], ...]
+) -> None:
+    operands = list(others)
+    for at in places:
+        operands.insert(at, out)
+    result = op(*operands, **dict(settings))
+    _check_fits(op.name, result._layout, out._layout)
+    out.copy_(result)

@@ -1,0 +1,188 @@
+"""The graph that differentiation walks, and how in-place writes and views rewrite it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ..core import shapes
+from ..core.errors import AutogradError
+from ..core.layout import Layout
+from .placement import logical_offset
+from .tensor import Tensor
+
+Gradients = Sequence[Tensor | None]
+Hook = Callable[[Tensor], Tensor | None]
+next_sequence = itertools.count().__next__
+
+
+class Node:
+    """One recorded operation. Its `edges` lead to where each operand came from."""
+
+    __slots__ = ("__dict__", "edges", "sequence")
+
+    outputs = 1
+    hooks: dict[int, list[Hook]] | None = None
+    """For each output, what to call with its gradient."""
+    replayer: Any = None
+    """Set if `compile` recorded the operation, so that it records the backward pass too."""
+
+    def __init__(self, edges: Sequence[Edge | None]) -> None:
+        self.edges = edges
+        self.sequence = next_sequence()
+
+    def backward(self, grads: Gradients, keep: bool) -> Gradients:
+        """A gradient for each edge. Unless told to `keep` it, let go of what was saved."""
+        raise NotImplementedError
+
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def next_functions(self) -> tuple[tuple[Node | Tensor | None, int], ...]:
+        """For each operand, the node or leaf that it came from and which output it was."""
+        return tuple(edge or (None, 0) for edge in self.edges)
+
+    def __repr__(self) -> str:
+        return f"<{self.name()}>"
+
+
+Edge = tuple[Node | Tensor, int]
+"""An output of a node, or a leaf."""
+
+
+def backward_name(operation: str) -> str:
+    return operation.title().replace("_", "") + "Backward"
+
+
+def edge_of(tensor: Tensor) -> Edge | None:
+    if tensor._base is not None and tensor._seen != tensor._counter[0]:
+        _catch_up(tensor, tensor._base)
+    return tensor._edge or (tensor, 0) if tensor._requires_grad else None
+
+
+def edges_of(operands: Sequence[Any]) -> list[Edge | None]:
+    return [edge_of(each) if isinstance(each, Tensor) else None for each in operands]
+
+
+def changed_in_place(name: str, tensor: Tensor, version: int) -> AutogradError:
+    return AutogradError(
+        f"{name} needs a {tensor._layout} tensor that has been modified by an inplace operation "
+        f"since it was saved (it is at version {tensor._counter[0]}, not {version}). Clone it "
+        f"before changing it, or use the out-of-place form."
+    )
+
+
+def already_freed(name: str) -> AutogradError:
+    return AutogradError(
+        f"Trying to backward through the graph a second time: {name} has freed what it saved. "
+        f"Pass retain_graph=True to the first call, or detach what is carried between steps."
+    )
+
+
+class _Region(NamedTuple):
+    """Where a view lies in its base."""
+
+    base: Layout
+    view: Layout
+    start: int
+
+    @classmethod
+    def of(cls, view: Tensor, base: Tensor) -> _Region:
+        start = (logical_offset(view) - logical_offset(base)) // base.dtype.itemsize
+        return cls(base._layout, view._layout, start)
+
+    def blank(self, like: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Zeros as long as the base's span, and the base and the view laid over them."""
+        flat = like.new_zeros(shapes.span(self.base.shape, self.base.strides))
+        return flat, flat.as_strided(self.base.shape, self.base.strides), self.within(flat)
+
+    def within(self, flat: Tensor) -> Tensor:
+        return flat.as_strided(self.view.shape, self.view.strides, self.start)
+
+
+class AsStridedBackward(Node):
+    """Leads from any view to its base, without knowing how the view was made."""
+
+    def __init__(self, edge: Edge | None, region: _Region) -> None:
+        super().__init__([edge])
+        self.region = region
+
+    def backward(self, grads: Gradients, keep: bool) -> Gradients:
+        (grad,), region = grads, self.region
+        assert grad is not None
+        flat, base, view = region.blank(grad)
+        if shapes.may_overlap_itself(region.view.shape, region.view.strides):
+            positions = region.within(flat.positions(0))
+            flat.index_add_(0, positions.reshape(-1), grad.reshape(-1))
+        else:
+            view.copy_(grad)
+        return [base]
+
+
+class CopySlicesBackward(Node):
+    """Splits a base's gradient between its earlier self and what was written to a view of it."""
+
+    def __init__(self, before: Edge | None, written: Edge, region: _Region) -> None:
+        super().__init__([before, written])
+        self.region = region
+
+    def backward(self, grads: Gradients, keep: bool) -> Gradients:
+        (grad,) = grads
+        assert grad is not None
+        _, base, view = self.region.blank(grad)
+        base.copy_(grad)
+        written = view.clone()
+        view.zero_()
+        return [base, written]
+
+
+def link_view(view: Tensor, base: Tensor) -> None:
+    """Derive a view's history from its base's, by their geometry alone."""
+    view._seen = view._counter[0]
+    if base._requires_grad:
+        view._edge = AsStridedBackward(edge_of(base), _Region.of(view, base)), 0
+        view._requires_grad = True
+
+
+def _catch_up(view: Tensor, base: Tensor) -> None:
+    """A write through any alias may have given the base a new history."""
+    is_own_leaf = view._requires_grad and view._edge is None
+    if view._seen is not None and not is_own_leaf and base._counter is view._counter:
+        link_view(view, base)
+
+
+def check_writable(target: Tensor) -> None:
+    """Refuse a recorded write that would lose a history."""
+    base = target if target._base is None else target._base
+    if any(each._requires_grad and each._edge is None for each in (target, base)):
+        what = "a leaf" if base is target else "a view of a leaf"
+        raise AutogradError(
+            f"An in-place operation would change {what} tensor that requires grad. Do it under "
+            f"no_grad(), or on a clone."
+        )
+    if base is not target and target._seen is None:
+        raise AutogradError(
+            "A view that was made under no_grad() is being changed in place while gradients are "
+            "recorded. Make the view and change it in the same mode."
+        )
+
+
+def rewrite_history(target: Tensor, edge: Edge) -> None:
+    """Record that `target` now holds the value that `edge` stands for."""
+    if (base := target._base) is not None:
+        node = CopySlicesBackward(edge_of(base), edge, _Region.of(target, base))
+        set_history(base, (node, 0))
+        link_view(target, base)
+    else:
+        set_history(target, edge)
+
+
+def set_history(tensor: Tensor, edge: Edge) -> None:
+    retained = tensor._edge and vars(tensor).get("_retaining")
+    tensor._edge, tensor._requires_grad = edge, True
+    if retained:  # `.grad` is the gradient of the tensor's latest value
+        retained.remove()
+        del vars(tensor)["_retaining"]
+        tensor.retain_grad()

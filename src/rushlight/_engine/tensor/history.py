@@ -1,0 +1,152 @@
+"""The methods through which users see and steer a tensor's place in the graph."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from ..core.errors import AutogradError
+from . import backward as engine
+from .graph import Hook, Node, edge_of
+from .tensor import Tensor, alias, rebind, tensor_methods, wrap
+
+
+class RemovableHandle:
+    """Takes a hook away again, by `remove` or at the end of a `with` statement."""
+
+    def __init__(self, hooks: list[Hook], hook: Hook) -> None:
+        self._hooks, self._entry = hooks, lambda grad: hook(grad)  # noqa: PLW0108 (its own identity)
+        hooks.append(self._entry)
+
+    def remove(self) -> None:
+        if self._entry in self._hooks:
+            self._hooks.remove(self._entry)
+
+    def __enter__(self) -> RemovableHandle:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+def _get_requires_grad(tensor: Tensor) -> bool:
+    """Whether gradients are computed for this tensor."""
+    return tensor._requires_grad or (tensor._base is not None and edge_of(tensor) is not None)
+
+
+def _set_requires_grad(tensor: Tensor, requires_grad: bool) -> None:
+    if requires_grad and not tensor.dtype.is_floating_point:
+        raise AutogradError(f"Only floating-point tensors can require gradients, not {tensor.dtype}.")
+    if not tensor.is_leaf and not requires_grad:
+        raise AutogradError("Only a leaf's requires_grad can be switched off; use detach() instead.")
+    tensor._requires_grad = bool(requires_grad)
+
+
+def _get_grad(tensor: Tensor) -> Tensor | None:
+    """The gradient that `backward` has accumulated, if any."""
+    return tensor._grad
+
+
+def _set_grad(tensor: Tensor, grad: Tensor | None) -> None:
+    if grad is not None:
+        if not isinstance(grad, Tensor):
+            raise TypeError(f"grad must be a Tensor or None, not {type(grad).__name__}.")
+        if (grad.shape, grad.dtype) != (tensor.shape, tensor.dtype):
+            raise AutogradError(f"A {tensor._layout} tensor cannot have a {grad._layout} gradient.")
+    tensor._grad = grad
+
+
+def _get_data(tensor: Tensor) -> Tensor:
+    """The same elements, with writes to them hidden from autograd."""
+    return wrap(tensor._storage, tensor._layout, tensor._offset)
+
+
+def _set_data(tensor: Tensor, data: Tensor) -> None:
+    if not isinstance(data, Tensor):
+        raise TypeError(f"data must be a Tensor, not {type(data).__name__}.")
+    if tensor._requires_grad and not data.dtype.is_floating_point:
+        raise AutogradError(f"A tensor that requires grad cannot hold {data.dtype} data.")
+    rebind(tensor, data)
+    tensor._base = None
+
+
+def detach(input: Tensor) -> Tensor:
+    """The same elements without their history."""
+    return alias(input)
+
+
+@tensor_methods
+class HistoryMethods:
+    requires_grad = property(_get_requires_grad, _set_requires_grad)
+    grad = property(_get_grad, _set_grad, lambda tensor: _set_grad(tensor, None))
+    data = property(_get_data, _set_data)
+    detach = detach
+
+    @property
+    def grad_fn(self: Any) -> Node | None:
+        """The operation that produced this tensor, or None for a leaf."""
+        edge = edge_of(self)
+        return edge[0] if edge and isinstance(edge[0], Node) else None
+
+    @property
+    def is_leaf(self: Any) -> bool:
+        """Whether the tensor has no recorded history."""
+        return self.grad_fn is None
+
+    @property
+    def _version(self: Any) -> int:
+        return int(self._counter[0])
+
+    def requires_grad_(self: Any, requires_grad: bool = True) -> Tensor:
+        """Set `requires_grad`, and return the tensor."""
+        _set_requires_grad(self, requires_grad)
+        return self  # type: ignore[no-any-return]
+
+    def detach_(self: Any) -> Tensor:
+        """Forget the history, and return the tensor."""
+        if self._base is not None:
+            raise AutogradError("A view cannot be detached in place; use detach().")
+        self._edge, self._requires_grad = None, False
+        return self  # type: ignore[no-any-return]
+
+    def backward(
+        self: Any,
+        gradient: Tensor | None = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+        inputs: Tensor | Sequence[Tensor] | None = None,
+    ) -> None:
+        """Add this tensor's gradient to `.grad` of the leaves that it depends on, or of `inputs`."""
+        keep = create_graph if retain_graph is None else retain_graph
+        wanted = None if inputs is None else [inputs] if isinstance(inputs, Tensor) else list(inputs)
+        engine.backward((self,), (gradient,), keep, create_graph, wanted)
+
+    def register_hook(self: Any, hook: Hook) -> RemovableHandle:
+        """Call `hook` with this tensor's gradient. What it returns, if anything, replaces that."""
+        edge = edge_of(self)
+        if edge is None:
+            raise AutogradError("A hook needs a tensor that requires grad.")
+        source, index = edge
+        if isinstance(source, Node):
+            source.hooks = source.hooks or {}
+            hooks = source.hooks.setdefault(index, [])
+        else:
+            hooks = source._hooks = source._hooks or []
+        handle = RemovableHandle(hooks, hook)
+        if retaining := vars(self).get("_retaining"):  # `.grad` is what the last hook leaves
+            hooks.sort(key=lambda each: each is retaining._entry)
+        return handle
+
+    def retain_grad(self: Any) -> None:
+        """Fill in `.grad` for this tensor even though it is not a leaf."""
+        if not self.requires_grad:
+            raise AutogradError("retain_grad needs a tensor that requires grad.")
+        if not self.is_leaf and "_retaining" not in vars(self):
+            reference = weakref.ref(self)
+
+            def keep(grad: Tensor) -> None:
+                if (tensor := reference()) is not None:
+                    engine.accumulate(tensor, engine.lent(grad))
+
+            self._retaining = self.register_hook(keep)

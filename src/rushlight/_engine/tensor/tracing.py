@@ -1,0 +1,79 @@
+"""Makes a composite's plan, by running its code on tensors that have layouts but no values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..compiler.plan import Fresh, Operands, Plan, Result
+from ..compiler.tape import Tape, argument_layouts, expand, locate
+from ..core import shapes
+from ..core.layout import Layout, layout
+from ..devices.storage import Storage
+from ..kernels.expressions import Buffer, Number, Source, View
+from ..kernels.steps import Step
+from .placement import settle
+from .state import using
+from .tensor import Tensor, wrap
+
+
+def _stand_in(tape: Tape, of: Layout | None) -> Tensor | None:
+    tape.arguments.append(None)
+    if of is None:
+        return None
+    storage = Storage(of.nbytes, tape=tape)
+    storage.slot, storage.anchor = len(tape.arguments) - 1, 0
+    return wrap(storage, of)
+
+
+def _stands_alone(result: Tensor, others: Sequence[Tensor | None]) -> bool:
+    storage, of = result._storage, result._layout
+    return (
+        storage.slot < 0
+        and of.nbytes == storage.nbytes
+        and shapes.is_dense(of.shape, of.strides)
+        and not any(each is not None and each._storage is storage for each in others)
+    )
+
+
+def trace(name: str, forward: Callable[..., Any], operands: Operands, may_alias: bool) -> Plan:
+    tape = Tape()
+    stand_ins = [_stand_in(tape, each) for each in operands]
+    with using(tape=tape, grad_enabled=False, transform=None):
+        returned = forward(*stand_ins)
+        outputs = list(returned) if isinstance(returned, tuple) else [] if returned is None else [returned]
+        for at, each in enumerate(outputs):
+            if each is not None:
+                settle(each)
+                if not may_alias and not _stands_alone(each, outputs[:at]):
+                    outputs[at] = each.clone()
+    if tape.read:
+        raise RuntimeError(f"{name}: a composite must get every tensor that it uses as an operand.")
+
+    storages = list({each._storage: None for each in outputs if each is not None and each._storage.slot < 0})
+    results: list[Result | None] = []
+    for each in outputs:
+        if each is None:
+            results.append(None)
+            continue
+        storage, of = each._storage, each._layout
+        source = storages.index(storage) if storage.slot < 0 else ~storage.slot
+        shared = not _stands_alone(each, [other for other in outputs if other is not each])
+        shared |= sum(other is each for other in outputs) > 1
+        results.append(Result(layout(of.dtype, of.shape, of.strides, of.physical), source, each._offset, shared))
+
+    entries, kept = tape.entries, [~storage.slot for storage in storages]
+    constants = {slot: tape.arguments[slot] for slot in argument_layouts(entries) if slot >= len(operands)}
+    targets = {locate(entry[1 + at])[0] for entry in entries for at in entry[0].writes}
+
+    def emit(views: Sequence[View | None], buffers: Sequence[Buffer]) -> list[Step]:
+        places: dict[int, tuple[Source, int]] = {x: (Number(value), 0) for x, value in constants.items()}
+        places |= {slot: (view.source, view.offset) for slot, view in enumerate(views) if view}
+        steps = expand(entries, places, dict(zip(kept, buffers, strict=True)))
+        for step in steps:
+            step.origins = (name,)
+        return steps
+
+    fresh = [Fresh(each.nbytes, each.home, each.arrangement) for each in storages if each.home]
+    writes = tuple(sorted(slot for slot in targets if slot >= 0))
+    return Plan(name, operands, fresh, results, emit, writes, isinstance(returned, tuple))
