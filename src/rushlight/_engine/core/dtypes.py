@@ -68,6 +68,14 @@ def from_numpy(numpy_type: np.dtype[Any]) -> dtype:
     return _BY_NUMPY[numpy_type]
 
 
+def of_python_type(kind: type) -> dtype:
+    """The type of a tensor that is made from Python numbers of this kind."""
+    for base, of in ((bool, bool_), (int, int64), (float, default)):
+        if issubclass(kind, base):
+            return of
+    raise TypeError(f"A tensor holds numbers, and cannot hold a {kind.__name__}.")
+
+
 def promote_types(first: dtype, second: dtype) -> dtype:
     """The smallest type that holds the values of both."""
     if first is second:

@@ -109,7 +109,7 @@ def accumulate(tensor: Tensor, grad: Tensor) -> None:
     elif grad._layout is tensor._layout and grad._base is None and not (grad._lent or grad._requires_grad):
         tensor._grad = grad
     else:
-        tensor._grad = grad.arranged(tensor._layout.order)
+        tensor._grad = grad._arranged(tensor._layout.order)
 
 
 def _roots(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> tuple[list[Edge], list[Tensor]]:
@@ -129,7 +129,7 @@ def _roots(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> tuple[l
                     f"grad can be implicitly created only for scalar outputs, and this one is "
                     f"{output._layout}. Reduce it with .sum() or .mean(), or pass a gradient."
                 )
-            seed = output.seed_gradient()
+            seed = output._new_like(output._layout, 1)
         elif seed.shape != output.shape:
             raise AutogradError(f"The gradient given for a {output._layout} output is {seed._layout}.")
         else:
@@ -162,7 +162,7 @@ def backward(
         for edge, grad in _propagate(roots, grads, keep, owners and set(owners)).items():
             owner = owners[edge] if owners else edge[0]
             assert isinstance(owner, Tensor)
-            if owner._requires_grad and "_retaining" not in owner.__dict__:
+            if owner._requires_grad and owner._retaining is None:
                 accumulate(owner, grad)
     finally:
         state.grad_enabled = was_enabled

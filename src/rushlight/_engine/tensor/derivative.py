@@ -74,12 +74,12 @@ class Derivative:
             given, saved = operands[: len(self.outputs)], operands[len(self.outputs) :]
             like = next(each for each in given if each is not None)
             values: list[Any] = [
-                saved[kept.index(at)] if at in kept else each and like.new_like(each)
+                saved[kept.index(at)] if at in kept else each and like._new_like(each)
                 for at, each in enumerate(self.layouts)
             ]
             grads: list[Any] = [None] * (len(values) - self.operands)
             for at, grad in zip(self.outputs, given, strict=True):
-                grads[at] = like.new_like(self.layouts[self.operands + at]).zero_() if grad is None else grad
+                grads[at] = like._new_like(self.layouts[self.operands + at], 0) if grad is None else grad
             found = [*differentiate(values, grads), *[None] * self.operands]
             return tuple(
                 _conformed(grad, layout) if needed and layout else None

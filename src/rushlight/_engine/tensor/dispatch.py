@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from ..compiler.plan import Fresh, Operands, Plan, Result, view_of
 from ..core import layout as layouts
@@ -23,9 +23,10 @@ from .tensor import Tensor, rebind
 _MOST_PLANS = 8192
 plans: dict[Hashable, Plan] = {}
 Settings = dict[str, Any]
+R = TypeVar("R")
 
 
-class Op:
+class Op(Generic[R]):
     """An operation. Operands are positional: tensors, Python numbers or None. Settings are keywords.
 
     A plan is made for each combination of settings and operand layouts. Numbers are not part of
@@ -40,7 +41,7 @@ class Op:
     vjp: Callable[..., Any] | None = None
     differentiable = True
 
-    def __call__(self, *operands: Any, **settings: Any) -> Any:
+    def __call__(self, *operands: Any, **settings: Any) -> R:
         key: list[Any] = [self]
         tracked = False
         for each in operands:
@@ -86,6 +87,9 @@ class Op:
         if found is None and kind is not type(None):
             raise TypeError(f"{self.name}: needs a Tensor or a number, but got {kind.__name__}.")
         return found
+
+    def define_vjp(self, vjp: Callable[..., Any]) -> None:
+        self.vjp = vjp
 
     def derivative(self, plan: Plan, edges: Sequence[Any], settings: Settings) -> Derivative:
         needs = tuple(map(bool, edges))
@@ -156,7 +160,7 @@ def _check_fits(name: str, result: Layout, out: Layout) -> None:
         raise DTypeError(f"{name}: result type {result.dtype} can't be cast to {out.dtype}.")
 
 
-class Primitive(Op):
+class Primitive(Op[Tensor]):
     """An operation that lowers to steps itself, and has its own batching rule.
 
     - `infer(*layouts, **settings)` checks the operands and gives the layout of the result, a
@@ -192,20 +196,17 @@ class Primitive(Op):
         return Plan(self.name, operands, fresh, results, emit, self.writes, isinstance(inferred, tuple))
 
 
-class Composite(Op):
+class Composite(Op[R]):
     """An operation written in plain tensor code, which is traced once per plan and fused.
 
     Without a `vjp` of its own, it is differentiated through that code.
     """
 
-    def __init__(self, forward: Callable[..., Any], name: str | None = None, may_alias: bool = False) -> None:
+    def __init__(self, forward: Callable[..., R], name: str | None = None, may_alias: bool = False) -> None:
         """Unless it `may_alias`, every result has a storage to itself."""
         self.forward, self.may_alias = forward, may_alias
         self.name = name or forward.__name__.strip("_")
         self.__doc__ = forward.__doc__
-
-    def define_vjp(self, vjp: Callable[..., Any]) -> None:
-        self.vjp = vjp
 
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.forward)
@@ -218,7 +219,7 @@ class Composite(Op):
         return self.forward(*operands, **settings)
 
 
-def composite(forward: Callable[..., Any]) -> Composite:
+def composite(forward: Callable[..., R]) -> Composite[R]:
     """Make plain tensor code one fused operation. See `Op` for what its parameters may be."""
     return Composite(forward)
 

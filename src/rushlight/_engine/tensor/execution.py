@@ -114,7 +114,7 @@ def _with_copies(plan: Plan, operands: Sequence[Any]) -> list[Any]:
 def _copied(tensor: Tensor) -> Tensor:
     """The same layout on a new storage."""
     with using(grad_enabled=False, transform=None):
-        return tensor.duplicate()
+        return tensor._duplicate()
 
 
 def _settle_all(operands: Sequence[Any]) -> None:

@@ -114,7 +114,7 @@ class AsStridedBackward(Node):
         assert grad is not None
         flat, base, view = region.blank(grad)
         if shapes.may_overlap_itself(region.view.shape, region.view.strides):
-            positions = region.within(flat.positions(0))
+            positions = region.within(flat._positions(0))
             flat.index_add_(0, positions.reshape(-1), grad.reshape(-1))
         else:
             view.copy_(grad)
@@ -180,9 +180,9 @@ def rewrite_history(target: Tensor, edge: Edge) -> None:
 
 
 def set_history(tensor: Tensor, edge: Edge) -> None:
-    retained = tensor._edge and vars(tensor).get("_retaining")
+    retained = tensor._edge and tensor._retaining
     tensor._edge, tensor._requires_grad = edge, True
     if retained:  # `.grad` is the gradient of the tensor's latest value
         retained.remove()
-        del vars(tensor)["_retaining"]
+        tensor._retaining = None
         tensor.retain_grad()

@@ -134,7 +134,7 @@ class HistoryMethods:
         else:
             hooks = source._hooks = source._hooks or []
         handle = RemovableHandle(hooks, hook)
-        if retaining := vars(self).get("_retaining"):  # `.grad` is what the last hook leaves
+        if retaining := self._retaining:  # `.grad` is what the last hook leaves
             hooks.sort(key=lambda each: each is retaining._entry)
         return handle
 
@@ -142,7 +142,7 @@ class HistoryMethods:
         """Fill in `.grad` for this tensor even though it is not a leaf."""
         if not self.requires_grad:
             raise AutogradError("retain_grad needs a tensor that requires grad.")
-        if not self.is_leaf and "_retaining" not in vars(self):
+        if not self.is_leaf and self._retaining is None:
             reference = weakref.ref(self)
 
             def keep(grad: Tensor) -> None:

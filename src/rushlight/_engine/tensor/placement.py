@@ -51,7 +51,7 @@ def to_logical_order(tensor: Tensor) -> None:
         storage = tensor._storage
         if whole := storage.arrangement:
             with using(tape=storage.tape, transform=None):
-                storage.moved = wrap(storage, whole).arranged(whole.order)._storage
+                storage.moved = wrap(storage, whole)._arranged(whole.order)._storage
             storage.tape = storage.address = None
             settle(tensor)
 

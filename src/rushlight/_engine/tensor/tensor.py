@@ -13,6 +13,7 @@ from ..devices.storage import Storage
 
 if TYPE_CHECKING:
     from .graph import Edge, Hook
+    from .history import RemovableHandle
     from .methods import Methods
 else:
     Methods = object
@@ -53,6 +54,8 @@ class Tensor(Methods):
     """For a view, the count of writes that `_edge` reflects; None if made without recording."""
     _grad: Tensor | None = None
     _hooks: list[Hook] | None = None
+    _retaining: RemovableHandle | None = None
+    """The hook through which `retain_grad` fills in `.grad`."""
     _lent = False
     """Marks a gradient that someone else may hold, which therefore cannot become a `.grad`."""
 

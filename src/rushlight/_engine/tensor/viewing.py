@@ -65,7 +65,7 @@ class ViewOp:
 def _in_logical_order(x: Tensor) -> Tensor:
     to_logical_order(x)
     # A trace cannot move the storage of its operands, and has no need to share it.
-    return x.contiguous_copy() if x._layout.permuted else x
+    return x._arranged(x._layout.order) if x._layout.permuted else x
 
 
 def share(x: Tensor, new: Layout, offset: int) -> Tensor:

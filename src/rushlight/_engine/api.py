@@ -1,0 +1,36 @@
+"""The engine's public names. The packages above it use these, and `rushlight` passes them on."""
+
+from math import e, inf, nan, pi
+
+from .core.device import device
+from .core.dtypes import bfloat16, dtype, finfo, float16, float32, float64, iinfo, int8, int16, int32, int64, promote_types, uint8
+from .core.dtypes import bool_ as bool
+from .core.errors import OutOfMemoryError
+from .core.memory_format import channels_last, channels_last_3d, contiguous_format, memory_format, preserve_format
+from .core.shapes import Size
+from .tensor import methods as _methods
+from .tensor.compiling import compile
+from .tensor.dispatch import composite
+from .tensor.exchange import *
+from .tensor.history import detach
+from .tensor.ops.arithmetic import *
+from .tensor.ops.comparison import *
+from .tensor.ops.copying import *
+from .tensor.ops.creation import *
+from .tensor.ops.functions import *
+from .tensor.ops.generator import *
+from .tensor.ops.joining import *
+from .tensor.ops.logic import *
+from .tensor.ops.lookup import *
+from .tensor.ops.products import *
+from .tensor.ops.random import *
+from .tensor.ops.reductions import *
+from .tensor.ops.shaping import *
+from .tensor.ops.subscripts import *
+from .tensor.settings import *
+from .tensor.state import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from .tensor.tensor import Tensor, is_tensor
+from .tensor.untyped_storage import *
+
+half, float, double = float16, float32, float64
+short, int, long = int16, int32, int64

@@ -1,0 +1,277 @@
+"""Sums, products, quotients and powers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...core import dtypes
+from ...core.dtypes import Kind
+from ...core.errors import DTypeError
+from ...core.layout import result_type
+from ...kernels import maths
+from ...kernels.expressions import MULTIPLY, Check, Expr, Rule, View, load
+from ...kernels.values import Value, fma, intrinsic, unify
+from ...kernels.values import where as select
+from ..dispatch import composite
+from ..tensor import Tensor, tensor_methods
+from .comparison import where
+from .elementwise import FLOATS, NUMBERS, Elementwise, Promotion, elementwise
+from .forms import Operand, in_place, operator, operators
+
+__all__ = [
+    "add", "addcdiv", "addcmul", "div", "divide", "floor_divide", "fmod", "lerp", "mul",
+    "multiply", "pow", "remainder", "sub", "subtract", "true_divide",
+]  # fmt: skip
+
+
+@elementwise()
+def _add(x: Value, y: Value) -> Value:
+    return x + y
+
+
+@elementwise(kinds=NUMBERS)
+def _sub(x: Value, y: Value) -> Value:
+    return x - y
+
+
+@elementwise(name="add")
+def _add_scaled(x: Value, y: Value, alpha: Value) -> Value:
+    return fma(y, alpha, x)
+
+
+_mul = Elementwise(MULTIPLY.function, name="mul")
+
+_add.define_vjp(lambda grad: (grad, grad))
+_sub.define_vjp(lambda grad: (grad, -grad))
+_add_scaled.define_vjp(lambda grad, y, alpha: (grad, grad * alpha, grad * y))
+_mul.define_vjp(lambda grad, x, y: (grad * y, grad * x))
+
+
+def add(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | None = None) -> Tensor:
+    """`input + alpha * other`."""
+    if type(alpha) is int and alpha == 1:
+        return _add.into(out, input, other)
+    if isinstance(alpha, float) and not any(map(_is_floating, (input, other))):
+        raise DTypeError(f"add: alpha must be an integer for integer tensors, but is {alpha}.")
+    return _add_scaled.into(out, input, other, alpha)
+
+
+def _is_floating(operand: Operand) -> bool:
+    return operand.is_floating_point() if isinstance(operand, Tensor) else isinstance(operand, float)
+
+
+def sub(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | None = None) -> Tensor:
+    """`input - alpha * other`."""
+    if type(alpha) is int and alpha == 1:
+        return _sub.into(out, input, other)
+    return add(input, other, alpha=-alpha, out=out)
+
+
+def mul(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """`input * other`."""
+    return _mul.into(out, input, other)
+
+
+@elementwise(Promotion.FLOATING, cost=4)
+def _div(x: Value, y: Value) -> Value:
+    return x / y
+
+
+_div.define_vjp(lambda grad, x, y: (grad / y, -grad * (x / y / y)))
+
+
+def _is_zero(x: Value) -> Value:
+    return (x == 0).to(dtypes.int64)
+
+
+def _first(x: Value, _: Value) -> Value:
+    return x
+
+
+class _Division(Elementwise):
+    """A rounded quotient or its remainder. For integers, a zero divisor is an error."""
+
+    def checked(self, values: list[Expr], out: View) -> tuple[Expr, ...]:
+        dividend, divisor = values
+        if not out.dtype.is_floating_point:
+            bounds = [load(View.number(bound, dtypes.int64, out.shape)) for bound in (0, 1)]
+            is_zero = Expr(dtypes.int64, (divisor,), rule=Rule(_is_zero))
+            check = Check(RuntimeError, f"{self.name}: ZeroDivisionError: an integer divisor is 0.")
+            passed = Expr(dtypes.int64, (is_zero, *bounds), check=check)
+            divisor = Expr(divisor.dtype, (divisor, passed), rule=Rule(_first, cost=0))
+        return dividend, divisor
+
+
+def _divided(x: Value, y: Value, floored: bool) -> tuple[Value, Value]:
+    """The quotient, rounded down or towards zero, and the remainder."""
+    x, y = unify(x, y)
+    if x.dtype.is_floating_point:
+        rest = maths.from_c_library("fmod", x, y)
+        exact = intrinsic("rint", (x - rest) / y) if floored else intrinsic("trunc", x / y)
+        quotient = select(y == 0, x / y, exact)
+    else:  # the processor traps on 0, which unused lanes hold, and on the lowest number over -1
+        negates = (y == -1) & x.dtype.is_signed
+        safe = select((y == 0) | negates, 1, y)
+        quotient, rest = select(negates, -x, x // safe), x % safe
+    if not floored:
+        return quotient, rest
+    overshoots = (rest != 0) & ((rest < 0) != (y < 0)) & (y != 0)
+    return select(overshoots, quotient - 1, quotient), select(overshoots, rest + y, rest)
+
+
+def _quotient(x: Value, y: Value, *, floored: bool) -> Value:
+    return _divided(x, y, floored)[0]
+
+
+def _remainder(x: Value, y: Value, *, floored: bool) -> Value:
+    return _divided(x, y, floored)[1]
+
+
+_rounded_div = _Division(_quotient, cost=20, kinds=NUMBERS, name="div")
+_rest = _Division(_remainder, cost=20, kinds=NUMBERS)
+_rounded_div.define_vjp(lambda grad: (grad.new_zeros(grad.shape),) * 2)
+_rest.define_vjp(lambda grad, x, y, floored: (grad, -grad * _rounded_div(x, y, floored=floored)))
+
+
+def div(
+    input: Operand, other: Operand, *, rounding_mode: str | None = None, out: Tensor | None = None
+) -> Tensor:
+    """`input / other`, rounded to a whole number if `rounding_mode` is "trunc" or "floor"."""
+    if rounding_mode is None:
+        return _div.into(out, input, other)
+    if rounding_mode not in ("trunc", "floor"):
+        raise RuntimeError(f"div: rounding_mode must be None, 'trunc' or 'floor', not {rounding_mode!r}.")
+    return _rounded_div.into(out, input, other, floored=rounding_mode == "floor")
+
+
+def floor_divide(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """`input // other`."""
+    return _rounded_div.into(out, input, other, floored=True)
+
+
+def remainder(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """`input % other`, with the sign of `other`."""
+    return _rest.into(out, input, other, floored=True)
+
+
+def fmod(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """What is left of `input` after a division towards zero, with the sign of `input`."""
+    return _rest.into(out, input, other, floored=False)
+
+
+@elementwise(cost=40, kinds=NUMBERS)
+def _pow(base: Value, exponent: Value) -> Value:
+    if base.dtype.is_floating_point:
+        return maths.power(base, exponent)
+    base, exponent = unify(base, exponent)
+    k = base.k
+    result, square, bits = k.variable(base * 0 + 1), k.variable(base), k.variable(abs(exponent))
+    with k.repeat_while(lambda: (bits.value != 0).any()):
+        result.value = select((bits.value & 1) != 0, result.value * square.value, result.value)
+        square.value *= square.value
+        bits.value >>= 1
+    return select((exponent < 0) & (abs(base) != 1), 0, result.value)
+
+
+@_pow.define_vjp
+def _pow_vjp(grad: Tensor, base: Tensor, exponent: Tensor, out: Tensor) -> Sequence[Tensor]:
+    along_base = where(exponent == 0, 0, exponent * _pow(base, exponent - 1))
+    along_exponent = out * where((base == 0) & (exponent >= 0), 1, base).log()
+    return grad * along_base, grad * along_exponent
+
+
+@composite
+def _small_power(x: Tensor, *, halves: int) -> Tensor:
+    if halves < 0:
+        return _small_power(x, halves=-halves).reciprocal()
+    if halves == 1:
+        return x.sqrt()
+    result = x if halves else x.new_ones(x.shape)
+    for _ in range(halves // 2 - 1):
+        result = result * x
+    return result
+
+
+_small_power.name = "pow"
+_small_power.define_vjp(
+    lambda grad, x, halves: grad * (halves / 2 * pow(x, halves / 2 - 1) if halves else 0)
+)
+_SMALL_POWERS = {-3, -2, -1, -0.5, 0, 0.5, 1, 2, 3, 4}
+
+
+def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
+    """`input ** exponent`."""
+    if isinstance(input, Tensor) and not isinstance(exponent, Tensor):
+        if input.is_floating_point() and exponent in _SMALL_POWERS:
+            return _small_power.into(out, input, halves=int(2 * exponent))
+        if isinstance(exponent, int) and exponent < 0 and not input.is_floating_point():
+            raise DTypeError("pow: integers cannot be raised to a negative integer power.")
+    return _pow.into(out, input, exponent)
+
+
+@elementwise(cost=4, kinds=FLOATS)
+def _lerp(start: Value, end: Value, weight: Value) -> Value:
+    is_near_start = abs(weight) < 0.5  # from the nearer end, so that both ends are exact
+    return fma(select(is_near_start, weight, weight - 1), end - start, select(is_near_start, start, end))
+
+
+_lerp.define_vjp(
+    lambda grad, start, end, weight: (grad * (1 - weight), grad * weight, grad * (end - start))
+)
+
+
+def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Tensor | None = None) -> Tensor:
+    """`input + weight * (end - input)`."""
+    return _lerp.into(out, input, end, weight)
+
+
+@composite
+def _addcmul(x: Tensor, first: Tensor, second: Tensor, value: Tensor) -> Tensor:
+    return x + value * first * second
+
+
+@composite
+def _addcdiv(x: Tensor, first: Tensor, second: Tensor, value: Tensor) -> Tensor:
+    if result_type([first._layout, second._layout]).kind is not Kind.FLOATING:
+        raise DTypeError("addcdiv: is not defined for integer tensors.")
+    return x + value * first / second
+
+
+def addcmul(
+    input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand = 1, out: Tensor | None = None
+) -> Tensor:
+    """`input + value * tensor1 * tensor2`."""
+    return _addcmul.into(out, input, tensor1, tensor2, value)
+
+
+def addcdiv(
+    input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand = 1, out: Tensor | None = None
+) -> Tensor:
+    """`input + value * tensor1 / tensor2`."""
+    return _addcdiv.into(out, input, tensor1, tensor2, value)
+
+
+subtract, multiply, divide, true_divide = sub, mul, div, div
+
+
+@tensor_methods
+class ArithmeticMethods:
+    __add__, __radd__, __iadd__ = operator(_add), operator(_add, reflected=True), operators(add)[2]
+    __sub__, __rsub__, __isub__ = operator(_sub), operator(_sub, reflected=True), operators(sub)[2]
+    __mul__, __rmul__, __imul__ = operator(_mul), operator(_mul, reflected=True), operators(mul)[2]
+    __truediv__, __rtruediv__, __itruediv__ = operators(div)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = operators(floor_divide)
+    __mod__, __rmod__, __imod__ = operators(remainder)
+    __pow__, __rpow__, __ipow__ = operators(pow)
+    add, add_ = add, in_place(add)
+    sub, sub_ = subtract, subtract_ = sub, in_place(sub)
+    mul, mul_ = multiply, multiply_ = mul, in_place(mul)
+    div, div_ = divide, divide_ = true_divide, true_divide_ = div, in_place(div)
+    floor_divide, floor_divide_ = floor_divide, in_place(floor_divide)
+    remainder, remainder_ = remainder, in_place(remainder)
+    fmod, fmod_ = fmod, in_place(fmod)
+    pow, pow_ = pow, in_place(pow)
+    lerp, lerp_ = lerp, in_place(lerp)
+    addcmul, addcmul_ = addcmul, in_place(addcmul)
+    addcdiv, addcdiv_ = addcdiv, in_place(addcdiv)

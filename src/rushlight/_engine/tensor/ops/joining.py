@@ -1,0 +1,167 @@
+"""Joins tensors along a dimension, and splits them again."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ...core import dtypes, shapes
+from ...core.errors import ShapeError
+from ...core.layout import Layout, dense
+from ...core.shapes import Ints, replaced
+from .. import graph
+from ..dispatch import composite
+from ..graph import Edge, Gradients, Node
+from ..state import local
+from ..tensor import Tensor, tensor_methods
+from .views import selected, sliced
+
+__all__ = ["cat", "chunk", "concat", "concatenate", "split", "stack", "unbind"]
+
+_MOST_PARTS = 64
+"""How many parts one program joins. Its plan is made anew for each number of parts."""
+
+
+def _joined_layout(parts: Sequence[Layout], dim: int) -> Layout:
+    first = parts[0]
+    for at, each in enumerate(parts):
+        if each.ndim != first.ndim or replaced(each.shape, dim) != replaced(first.shape, dim):
+            raise ShapeError(
+                f"Sizes of tensors must match except in dimension {dim}, but tensor 0 is {first} "
+                f"and tensor {at} is {each}."
+            )
+    of = functools.reduce(dtypes.promote_types, [each.dtype for each in parts])
+    shape = replaced(first.shape, dim, sum(each.shape[dim] for each in parts))
+    last = shapes.channels_last_order(first.ndim)
+    shown_last = first.ndim in (4, 5) and all(x.order == last and not x.is_contiguous for x in parts)
+    largest = max(parts, key=lambda each: each.numel)
+    stored = largest.physical_order if largest.permuted else None
+    return dense(of, shape, last if shown_last else None, stored)
+
+
+@composite
+def _cat(*parts: Tensor, dim: int) -> Tensor:
+    whole = parts[0]._new_like(_joined_layout([each._layout for each in parts], dim))
+    for place, part in zip(_cut(whole, dim, [each.shape[dim] for each in parts]), parts, strict=True):
+        place.copy_(part)
+    return whole
+
+
+_cat.define_vjp(lambda grad, parts, dim: split(grad, [each.shape[dim] for each in parts], dim))
+
+
+def _tensors(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    if not isinstance(tensors, (list, tuple)) or not all(isinstance(x, Tensor) for x in tensors):
+        raise TypeError(f"{name}: needs a list or a tuple of tensors.")
+    if not tensors:
+        raise (ValueError if name == "cat" else RuntimeError)(f"{name}: needs at least one tensor.")
+    return tensors
+
+
+def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None) -> Tensor:
+    """Join tensors along a dimension that they have."""
+    parts = _tensors("cat", tensors)
+    if not all(each.ndim for each in parts):
+        raise ShapeError("cat: a 0-d tensor has no dimension to be joined along. Use stack.")
+    model = next((each for each in parts if each.shape != (0,)), None)
+    dim = 0 if model is None else shapes.wrap_dim(dim if axis is None else axis, model.ndim)
+    if model is not None and model.ndim > 1:  # an empty vector joins anything
+        parts = [x.reshape(replaced(model.shape, dim, 0)) if x.shape == (0,) else x for x in parts]
+    while len(parts) > _MOST_PARTS:
+        parts = [_cat(*parts[at : at + _MOST_PARTS], dim=dim) for at in range(0, len(parts), _MOST_PARTS)]
+    return _cat.into(out, *parts, dim=dim)
+
+
+concat = concatenate = cat
+
+
+def stack(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None) -> Tensor:
+    """Join tensors of one shape along a new dimension."""
+    first = _tensors("stack", tensors)[0]
+    for at, each in enumerate(tensors):
+        if each.shape != first.shape:
+            raise ShapeError(
+                f"stack expects each tensor to be equal size, but tensor 0 is {first._layout} and "
+                f"tensor {at} is {each._layout}."
+            )
+    dim = shapes.wrap_dim(dim if axis is None else axis, first.ndim + 1)
+    return cat([each.unsqueeze(dim) for each in tensors], dim, out=out)
+
+
+def _cut(x: Tensor, dim: int, sizes: Sequence[int] | None) -> list[Tensor]:
+    if sizes is None:
+        return [selected(x, dim, at) for at in range(x.shape[dim])]
+    starts = itertools.accumulate(sizes, initial=0)
+    return [sliced(x, dim, size, 1, start) for size, start in zip(sizes, starts, strict=False)]
+
+
+class SplitBackward(Node):
+    """One node for all parts, so that their gradients are joined once and not padded one by one."""
+
+    def __init__(self, edge: Edge, dim: int, parts: list[Tensor], unbound: bool) -> None:
+        super().__init__((edge,))
+        self.dim, self.layouts, self.unbound = dim, [each._layout for each in parts], unbound
+        self.outputs = len(parts)
+
+    def backward(self, grads: Gradients, keep: bool) -> Gradients:
+        like = next((each for each in grads if each is not None), None)
+        if like is None:
+            return (None,)
+        parts = [like._new_like(of, 0) if x is None else x for x, of in zip(grads, self.layouts, strict=True)]
+        return ((stack if self.unbound else cat)(parts, self.dim),)
+
+
+def _split(x: Tensor, dim: int, sizes: Ints | None) -> tuple[Tensor, ...]:
+    parts = _cut(x, dim, sizes)
+    if local.state.grad_enabled and (edge := graph.edge_of(x)):
+        node = SplitBackward(edge, dim, parts, unbound=sizes is None)
+        for at, part in enumerate(parts):
+            part._edge = node, at
+    return tuple(parts)
+
+
+def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of consecutive parts along `dim`: all of one size but the last, or of the sizes listed."""
+    if not tensor.ndim:
+        raise ShapeError("split: a 0-d tensor has no dimension to be split along.")
+    dim, given = shapes.wrap_dim(dim, tensor.ndim), split_size_or_sections
+    extent = tensor.shape[dim]
+    if isinstance(given, (list, tuple)):
+        sizes = shapes.integers(given)
+    else:
+        size = operator.index(given)  # type: ignore[arg-type]
+        sizes = tuple(min(size, extent - at) for at in range(0, extent, size)) if size > 0 and extent else (min(size, 0),)
+    if sum(sizes) != extent or min(sizes, default=0) < 0:
+        raise ShapeError(f"split: {given} does not divide dimension {dim} of a {tensor._layout} tensor.")
+    return _split(tensor, dim, sizes)
+
+
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of at most `chunks` parts along `dim`, all of one size but the last."""
+    if chunks < 1 or not input.ndim:
+        raise ShapeError(f"chunk: a {input._layout} tensor cannot be cut into {chunks} chunks.")
+    return split(input, shapes.ceil_div(input.size(dim), chunks) or [0] * chunks, dim)
+
+
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of all entries along `dim`, without that dimension."""
+    return _split(input, input._existing(dim), None)
+
+
+@tensor_methods
+class JoiningMethods:
+    chunk, unbind = chunk, unbind
+
+    def split(self: Any, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+        """Views of consecutive parts along `dim`."""
+        return split(self, split_size, dim)
+
+    def __iter__(self: Any) -> Iterator[Tensor]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d tensor")
+        if self.requires_grad:
+            return iter(unbind(self))
+        return (selected(self, 0, at) for at in range(len(self)))

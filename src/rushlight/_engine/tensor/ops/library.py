@@ -1,0 +1,42 @@
+"""Operations that are not worth a kernel, and call NumPy between a program's native segments."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from ...core.layout import Layout
+from ...kernels.expressions import View
+from ...kernels.steps import LibraryCall, Step
+from ..dispatch import Primitive
+
+
+class Library(Primitive):
+    """`function(*arrays, **settings)` returns a tuple of arrays with the layouts that `infer` gives.
+
+    Both must treat leading dimensions as a batch, so a setting that names a dimension counts from
+    the end. The arrays are only lent, and must not be changed.
+    """
+
+    def __init__(self, function: Callable[..., Any], infer: Callable[..., Layout | tuple[Layout, ...]]) -> None:
+        super().__init__(function.__name__.strip("_"))
+        self.function, self.infer = function, infer
+        parameters = inspect.signature(function).parameters.values()
+        self.operands = sum(each.kind is not each.KEYWORD_ONLY for each in parameters)
+
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    def lower(self, *views: View, **settings: Any) -> list[Step]:
+        results, operands = views[: -self.operands], views[-self.operands :]
+        return [LibraryCall(functools.partial(self.function, **settings), operands, results)]
+
+    def batch(self, *operands: Any, **settings: Any) -> Any:
+        return self(*operands, **settings)
+
+
+def library(infer: Callable[..., Layout | tuple[Layout, ...]]) -> Callable[[Callable[..., Any]], Library]:
+    """Make a NumPy function an operation. See `Library`."""
+    return lambda function: Library(function, infer)

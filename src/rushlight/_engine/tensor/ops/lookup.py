@@ -1,0 +1,197 @@
+"""Reading and writing elements by index. Every index is checked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...core import dtypes, shapes
+from ...core.errors import DTypeError, OutOfRangeError, ShapeError
+from ...core.layout import Layout, layout
+from ...core.shapes import Ints, replaced
+from ...kernels.expressions import ADVANCE, Check, Expr, View, load
+from ...kernels.steps import Combine, Loop, Step, Store
+from ..dispatch import Primitive, composite
+from ..tensor import Tensor, tensor_methods
+from .copying import check_target
+from .elementwise import aligned
+from .forms import Operand
+
+__all__ = ["gather", "index_add", "index_select"]
+
+
+class _Indexed(Primitive):
+    """Index `i` picks along dimension `i` of `x`, and the indices broadcast with the rest of `x`.
+
+    `what` names the caller in errors. Only if it `wraps` may an index count from the end.
+    """
+
+    def walked(self, what: str, x: Layout, indices: Sequence[Layout]) -> Ints:
+        for each in indices:
+            if each.dtype not in (dtypes.int64, dtypes.int32):
+                raise DTypeError(f"{what}: indices must be int64 or int32, but are {each.dtype}.")
+        return shapes.broadcast(what, x.shape[len(indices) :], *[each.shape for each in indices])
+
+    def located(self, x: View, indices: Sequence[View], shape: Ints, what: str, wraps: bool) -> tuple[View, Expr]:
+        """The view at index zero, and the checked offset from there."""
+
+        def number(value: int) -> Expr:
+            return load(View.number(value, dtypes.int64, shape))
+
+        offset, count = number(0), len(indices)
+        for index, extent, stride in zip(indices, x.shape, x.strides, strict=False):
+            check = Check(OutOfRangeError, f"{what}: index {{}} is out of bounds for size {extent}.")
+            bounds = number(-extent if wraps else 0), number(extent)
+            valid = Expr(dtypes.int64, (load(index.expanded(shape)).to(dtypes.int64), *bounds), check=check)
+            offset = Expr(dtypes.int64, (offset, valid, bounds[1], number(stride)), rule=ADVANCE)
+        reach = max(shapes.span(x.shape[:count], x.strides[:count]) - 1, 0)
+        rest = x._replace(shape=x.shape[count:], strides=x.strides[count:], reach=reach)
+        return rest.expanded(shape), offset
+
+    def batch_behind_indexed(self, x: Tensor, count: int, others: Sequence[Any]) -> list[Any]:
+        """The operands with the batch as the first of the dimensions that broadcast."""
+        others = aligned(others, x.ndim - count)
+        ndim = max(each.ndim for each in others if isinstance(each, Tensor))
+        x = x.movedim(0, count)
+        ones = [1] * (ndim - x.ndim + count)
+        return [x.view(*x.shape[: count + 1], *ones, *x.shape[count + 1 :]), *others]
+
+
+class _Take(_Indexed):
+    def infer(self, x: Layout, *indices: Layout, what: str, wraps: bool = False) -> Layout:
+        return layout(x.dtype, self.walked(what, x, indices))
+
+    def lower(self, out: View, x: View, *indices: View, what: str, wraps: bool = False) -> list[Step]:
+        start, offset = self.located(x, indices, out.shape, what, wraps)
+        return [Loop([Store(out, Expr(x.dtype, (offset,), start))])]
+
+    def vjp(self, grad: Tensor, x: Tensor, indices: Sequence[Tensor], what: str, wraps: bool) -> Tensor:
+        total = grad._new_like(x._layout, 0)
+        put(total, grad, *indices, what=what, wraps=wraps, combine=Combine.SUM)
+        return total
+
+    def batch(self, x: Tensor, *indices: Tensor, **settings: Any) -> Tensor:
+        return self(*self.batch_behind_indexed(x, len(indices), indices), **settings)
+
+
+class _Put(_Indexed):
+    """Writes `values`, merged by `combine` with what is there. Without it, the last write wins."""
+
+    writes = (0,)
+
+    def infer(self, x: Layout, values: Layout, *indices: Layout, what: str, **_: Any) -> None:
+        check_target(what, x)
+        shape = self.walked(what, x, indices)
+        if shapes.broadcast(what, shape, values.shape) != shape:
+            raise ShapeError(f"{what}: {values} values do not fit the {list(shape)} places indexed.")
+
+    def lower(
+        self, x: View, values: View, *indices: View, what: str, wraps: bool = False, combine: Combine | None = None
+    ) -> list[Step]:
+        shape = shapes.broadcast(what, x.shape[len(indices) :], *[each.shape for each in indices])
+        start, offset = self.located(x, indices, shape, what, wraps)
+        return [Loop([Store(start, load(values.expanded(shape)).to(x.dtype), combine, offset)])]
+
+    def write_with_history(self, x: Tensor, *others: Any, **settings: Any) -> Any:  # type: ignore[override]
+        _with_put.into(x, x, *others, **settings)
+
+    def batch(self, x: Tensor, values: Operand, *indices: Tensor, **settings: Any) -> None:
+        self(*self.batch_behind_indexed(x, len(indices), (values, *indices)), **settings)
+
+
+take, put = _Take("take"), _Put("put")
+
+
+@composite
+def _with_put(
+    x: Tensor, values: Tensor, *indices: Tensor, what: str, wraps: bool = False, combine: Combine | None = None
+) -> Tensor:
+    x = x.clone()
+    put(x, values, *indices, what=what, wraps=wraps, combine=combine)
+    return x
+
+
+@_with_put.define_vjp
+def _with_put_vjp(
+    grad: Tensor, indices: Sequence[Tensor], what: str, wraps: bool, combine: Combine | None
+) -> tuple[Tensor, Tensor]:
+    if combine not in (None, Combine.SUM):
+        raise NotImplementedError(f"{what}: only sums and plain writes have a derivative.")
+    before = grad if combine else _with_put(grad, 0, *indices, what=what, wraps=wraps)
+    return before, take(grad, *indices, what=what, wraps=wraps)
+
+
+def indexed_along(x: Tensor, dim: int) -> Tensor:
+    """`x` for one index that runs along `dim`: that dimension in front, and extent 1 in its place."""
+    return x.unsqueeze(0).transpose(0, dim + 1)
+
+
+def _listed(what: str, x: Tensor, dim: int, index: Tensor) -> tuple[Tensor, Tensor]:
+    """The operands for a list of entries along `dim`."""
+    if index.ndim > 1:
+        raise IndexError(f"{what}: the index must be a vector, but is {index._layout}.")
+    x, dim = x if x.ndim else x.unsqueeze(0), shapes.wrap_dim(dim, x.ndim)
+    return indexed_along(x, dim), index.reshape(index.numel(), *[1] * (x.ndim - dim - 1))
+
+
+@composite
+def _index_select(x: Tensor, index: Tensor, *, dim: int) -> Tensor:
+    found = take(*_listed("index_select", x, dim, index), what="index_select")
+    return found if x.ndim else found.reshape(())
+
+
+def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The entries along `dim` that `index` lists."""
+    return _index_select.into(out, input, index, dim=dim)
+
+
+@composite
+def _index_add_(x: Tensor, index: Tensor, source: Tensor, *, dim: int) -> None:
+    target, listed = _listed("index_add", x, dim, index)
+    needed = replaced(x.shape, shapes.wrap_dim(dim, x.ndim), index.numel()) if x.ndim else source.shape
+    if source.shape != needed or source.dtype is not x.dtype:
+        raise ShapeError(f"index_add: the source must be {x.dtype.name}{list(needed)}, but is {source._layout}.")
+    put(target, source, listed, what="index_add", combine=Combine.SUM)
+
+
+def index_add_(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Operand = 1) -> Tensor:
+    """`index_add`, in place."""
+    _index_add_(input, index, source if isinstance(alpha, int) and alpha == 1 else source * alpha, dim=dim)
+    return input
+
+
+def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Operand = 1) -> Tensor:
+    """Add `alpha` times the entries of `source` along `dim` to those that `index` lists."""
+    return index_add_(input.clone(), dim, index, source, alpha=alpha)
+
+
+def elementwise_target(what: str, x: Tensor, dim: int, index: Tensor) -> Tensor:
+    """`x` for an index that has an entry for each element, and may be shorter in other dimensions."""
+    x, shape = x if x.ndim else x.unsqueeze(0), index.shape or (1,)
+    dim = shapes.wrap_dim(dim, x.ndim)
+    if len(shape) != x.ndim or any(n > x.shape[at] for at, n in enumerate(shape) if at != dim):
+        raise ShapeError(
+            f"{what}: the index is {index._layout}, but must have the rank of {x._layout} and be "
+            f"no larger outside dimension {dim}."
+        )
+    for at, extent in enumerate(shape):
+        if at != dim and extent != x.shape[at]:
+            x = x.narrow(at, 0, extent)
+    return indexed_along(x, dim)
+
+
+@composite
+def _gather(x: Tensor, index: Tensor, *, dim: int) -> Tensor:
+    return take(elementwise_target("gather", x, dim, index), index, what="gather").reshape(index.shape)
+
+
+def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False, out: Tensor | None = None) -> Tensor:
+    """For each element of `index`, the element of `input` that it names along `dim`."""
+    if sparse_grad:
+        raise NotImplementedError("gather: there are no sparse gradients; leave sparse_grad off.")
+    return _gather.into(out, input, index, dim=dim)
+
+
+@tensor_methods
+class LookupMethods:
+    gather, index_select, index_add, index_add_ = gather, index_select, index_add, index_add_

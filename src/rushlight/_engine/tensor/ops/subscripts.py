@@ -1,0 +1,183 @@
+"""`tensor[...]`: views for integers and slices, lookups for masks and tensors of indices."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...core import dtypes, shapes
+from ...core.errors import DTypeError, ShapeError
+from ...kernels.steps import Combine
+from ..dispatch import composite
+from ..exchange import as_tensor, from_values, tensor, values_of
+from ..tensor import Tensor, tensor_methods
+from .forms import Operand, written
+from .lookup import put, take
+from .shaping import select
+from .views import sliced
+
+__all__ = ["index_put", "nonzero"]
+
+_MASKS = dtypes.bool_, dtypes.uint8
+
+
+def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None) -> Any:
+    """The indices of the nonzero elements: a row for each, or with `as_tuple` a tensor per dimension."""
+    if as_tuple:
+        return tuple(map(from_values, np.nonzero(np.atleast_1d(values_of(input)))))
+    return written(out, from_values(np.argwhere(values_of(input)), dtypes.int64))
+
+
+def _slice(x: Tensor, dim: int, part: slice) -> Tensor:
+    start, stop, step = part.indices(x._layout.shape[dim])
+    if step < 0:
+        raise ValueError("step must be greater than zero; use flip() to reverse a dimension.")
+    return sliced(x, dim, len(range(start, stop, step)), step, start)
+
+
+def _normalised(item: Any) -> Any:
+    """An int, a slice, None, Ellipsis or a tensor."""
+    if item is None or item is Ellipsis or type(item) in (int, slice):
+        return item
+    if isinstance(item, (list, tuple, range, np.ndarray, bool, np.bool_)):
+        is_empty_list = isinstance(item, Sequence) and not item
+        item = tensor(item, dtype=dtypes.int64 if is_empty_list else None)
+    if isinstance(item, Tensor):
+        if item.dtype.is_floating_point:
+            raise IndexError(f"Tensors used as indices must hold integers or Booleans, not {item.dtype}.")
+        is_batched = item._storage is None
+        return item if item.ndim or item.dtype in _MASKS or is_batched else int(item)
+    try:
+        return operator.index(item)
+    except TypeError:
+        raise IndexError(
+            f"Only integers, slices, ..., None, masks and tensors of integers are valid indices, "
+            f"not {type(item).__name__}."
+        ) from None
+
+
+def _dims_used(item: Any) -> int:
+    if isinstance(item, Tensor) and item.dtype in _MASKS:
+        return item.ndim
+    return int(item is not None and item is not Ellipsis)
+
+
+def _viewed(x: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
+    """Apply the parts of a key that make a view. Returns it, and the tensors by its dimensions."""
+    items = [_normalised(each) for each in (key if isinstance(key, tuple) else (key,))]
+    spare = x.ndim - sum(map(_dims_used, items))
+    if spare < 0:
+        raise IndexError(f"too many indices for tensor of dimension {x.ndim}")
+    dim, tensors = 0, {}
+    for item in items:
+        if item is Ellipsis:
+            dim, spare = dim + spare, 0
+        elif type(item) is int:
+            x = select(x, dim, item)
+        elif type(item) is slice:
+            x, dim = x if item == slice(None) else _slice(x, dim, item), dim + 1
+        elif item is None:
+            x, dim = x.unsqueeze(dim), dim + 1
+        else:
+            if item.dtype in _MASKS and not item.ndim:
+                x, item = x.unsqueeze(dim), item.unsqueeze(0)
+            if item.dtype in _MASKS and item.shape != x.shape[dim : dim + item.ndim]:
+                raise IndexError(f"A {item._layout} mask does not match {x._layout} from dimension {dim} on.")
+            tensors[dim] = item
+            dim += _dims_used(item)
+    return x, tensors
+
+
+def _without_masks(tensors: dict[int, Tensor]) -> dict[int, Tensor]:
+    indices = {}
+    for dim, item in tensors.items():
+        indices |= dict(enumerate(nonzero(item, as_tuple=True) if item.dtype in _MASKS else [item], dim))
+    return indices
+
+
+def _arranged(x: Tensor, indices: Sequence[Tensor], dims: shapes.Ints) -> list[Tensor]:
+    """The operands of `take`. The indices' shape replaces adjacent `dims`, and otherwise comes first."""
+    try:
+        ndim = len(shapes.broadcast("index", *[each.shape for each in indices]))
+    except ShapeError as error:
+        raise IndexError(f"shape mismatch: {error}") from None
+    count = len(dims)
+    before = dims[0] if dims[-1] - dims[0] == count - 1 else 0
+    x = x.movedim(dims, tuple(range(count)))
+    after = x.shape[count + before :]
+    x = x.view(*x.shape[: count + before], *[1] * ndim, *after)
+    return [x, *[each.reshape((*each.shape, *[1] * len(after))) for each in indices]]
+
+
+@composite
+def _index(x: Tensor, *indices: Tensor, dims: shapes.Ints) -> Tensor:
+    return take(*_arranged(x, indices, dims), what="index", wraps=True)
+
+
+@composite
+def _index_put_(x: Tensor, values: Tensor, *indices: Tensor, dims: shapes.Ints, combine: Combine | None) -> None:
+    target, *arranged = _arranged(x, indices, dims)
+    values = _fitted(values, target.ndim - len(dims))
+    put(target, values, *arranged, what="index_put", wraps=True, combine=combine)
+
+
+def _fitted(values: Tensor, ndim: int) -> Tensor:
+    """Assignment drops leading dimensions of extent 1."""
+    while values.ndim > ndim and len(values) == 1:
+        values = values[0]
+    return values
+
+
+def _assign(x: Tensor, tensors: dict[int, Tensor], values: Operand, combine: Combine | None = None) -> None:
+    if isinstance(values, Tensor) and values.ndim and values.dtype is not x.dtype:
+        raise DTypeError(f"index_put: the values must be {x.dtype} as the tensor is, but are {values.dtype}.")
+    (dim, mask), *others = tensors.items()
+    if mask.dtype is dtypes.bool_ and not (others or combine or getattr(values, "ndim", 0)):
+        x.masked_fill_(mask.reshape((*mask.shape, *[1] * (x.ndim - dim - mask.ndim))), values)
+    else:
+        indices = _without_masks(tensors)
+        _index_put_(x, values, *indices.values(), dims=tuple(indices), combine=combine)
+
+
+def index_put_(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """`index_put`, in place."""
+    key = tuple(each.unsqueeze(0) if each.ndim == 0 and each.dtype not in _MASKS else each for each in indices)
+    _assign(*_viewed(input, key), values, Combine.SUM if accumulate else None)
+    return input
+
+
+def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """A copy with `values` written at `indices`, or with `accumulate` added there."""
+    return index_put_(input.clone(), indices, values, accumulate)
+
+
+@tensor_methods
+class SubscriptMethods:
+    nonzero, index_put, index_put_ = nonzero, index_put, index_put_
+
+    def __getitem__(self: Any, key: Any) -> Tensor:
+        if self._layout.ndim:
+            if type(key) is int:
+                return select(self, 0, key)
+            if type(key) is slice:
+                return _slice(self, 0, key)
+        view, tensors = _viewed(self, key)
+        if not tensors:
+            return view.view_as(view) if view is self else view
+        indices = _without_masks(tensors)
+        return _index(view, *indices.values(), dims=tuple(indices))
+
+    def __setitem__(self: Any, key: Any, values: Any) -> None:
+        if isinstance(values, (list, tuple, np.ndarray)):
+            values = as_tensor(values, self.dtype)
+        view, tensors = _viewed(self, key)
+        if tensors:
+            _assign(view, tensors, values)
+        else:
+            view.copy_(_fitted(values, view.ndim) if isinstance(values, Tensor) else values)
+
+    def __contains__(self: Any, element: Operand) -> bool:
+        return bool((self == element).any())

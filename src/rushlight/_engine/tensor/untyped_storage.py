@@ -1,0 +1,111 @@
+"""A tensor's memory as plain bytes, which is how checkpoints keep what tensors share."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core import dtypes, shapes
+from ..core.errors import ShapeError
+from ..core.layout import Layout, layout
+from ..devices.storage import Storage
+from .placement import logical_offset, pinned, to_logical_order
+from .tensor import Tensor, rebind, tensor_methods, wrap
+
+__all__ = ["UntypedStorage"]
+
+
+class UntypedStorage:
+    """A run of bytes. Two are equal if they are the same memory."""
+
+    def __init__(self, nbytes: int = 0) -> None:
+        self._storage = Storage(nbytes)
+
+    def _as_tensor(self) -> Tensor:
+        return wrap(self._storage, layout(dtypes.uint8, (self._storage.nbytes,)))
+
+    def nbytes(self) -> int:
+        """The size in bytes."""
+        return self._storage.nbytes
+
+    size = __len__ = nbytes
+
+    def data_ptr(self) -> int:
+        """The address of the first byte."""
+        return self._as_tensor().data_ptr()
+
+    def numpy(self) -> np.ndarray:
+        """The bytes as a writable array."""
+        return self._as_tensor().numpy()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, UntypedStorage) and self._storage is other._storage
+
+    def __hash__(self) -> int:
+        return hash(self._storage)
+
+
+def placed(
+    name: str, storage: Storage, of: dtypes.dtype, size: Sequence[int], stride: Sequence[int], start: int
+) -> Layout:
+    """The layout of a tensor laid over a storage by hand, once it is known to lie within it."""
+    shape, strides = shapes.integers((size,)), shapes.integers((stride,))
+    if len(shape) != len(strides) or min((*shape, *strides, start)) < 0:
+        raise ShapeError(f"{name}: size {shape}, stride {strides} and offset {start} describe no tensor.")
+    found = layout(of, shape, strides)
+    if found.numel and start * of.itemsize + found.nbytes > storage.nbytes:
+        raise ShapeError(
+            f"{name}: size {shape}, stride {strides} and offset {start} are out of bounds for a "
+            f"storage of {storage.nbytes} bytes."
+        )
+    return found
+
+
+@tensor_methods
+class StorageMethods:
+    def untyped_storage(self: Any) -> UntypedStorage:
+        """All of the memory that this tensor and its views are on."""
+        whole = UntypedStorage.__new__(UntypedStorage)
+        whole._storage = pinned(self)
+        return whole
+
+    def storage_offset(self: Any) -> int:
+        """How many elements into its storage the tensor starts."""
+        return int(logical_offset(self) // self.dtype.itemsize)
+
+    def set_(
+        self: Any,
+        source: Tensor | UntypedStorage,
+        storage_offset: int = 0,
+        size: Sequence[int] | None = None,
+        stride: Sequence[int] | None = None,
+    ) -> Tensor:
+        """Make this tensor show another tensor's elements, or part of a storage."""
+        if isinstance(source, UntypedStorage) or size is not None:
+            storage = pinned(source) if isinstance(source, Tensor) else source._storage
+            of, start = self.dtype, operator.index(storage_offset)
+            size = (storage.nbytes // of.itemsize - start,) if size is None else size
+            stride = shapes.dense_strides(size) if stride is None else stride
+            source = wrap(storage, placed("set_", storage, of, size, stride, start), start * of.itemsize)
+        self.data = source
+        self._counter[0] += 1
+        return self  # type: ignore[no-any-return]
+
+    def resize_(self: Any, *sizes: int | Sequence[int]) -> Tensor:
+        """Take a new shape over the same bytes in storage order, growing the storage if need be."""
+        new = layout(self.dtype, shapes.integers(sizes))
+        if new.shape != self.shape:
+            if self.requires_grad:
+                raise ShapeError("resize_: a tensor that requires grad cannot be resized.")
+            to_logical_order(self)
+            storage, offset = self._storage, self._offset
+            if offset + new.nbytes > storage.nbytes:
+                old, storage = pinned(self), Storage(offset + new.nbytes)
+                ctypes.memmove(storage.address, old.address, old.nbytes)
+                self._base = None
+            rebind(self, wrap(storage, new, offset))
+        return self  # type: ignore[no-any-return]
