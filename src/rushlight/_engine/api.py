@@ -3,10 +3,30 @@
 from math import e, inf, nan, pi
 
 from .core.device import device
-from .core.dtypes import bfloat16, dtype, finfo, float16, float32, float64, iinfo, int8, int16, int32, int64, promote_types, uint8
+from .core.dtypes import (
+    bfloat16,
+    dtype,
+    finfo,
+    float16,
+    float32,
+    float64,
+    iinfo,
+    int8,
+    int16,
+    int32,
+    int64,
+    promote_types,
+    uint8,
+)
 from .core.dtypes import bool_ as bool
 from .core.errors import OutOfMemoryError
-from .core.memory_format import channels_last, channels_last_3d, contiguous_format, memory_format, preserve_format
+from .core.memory_format import (
+    channels_last,
+    channels_last_3d,
+    contiguous_format,
+    memory_format,
+    preserve_format,
+)
 from .core.shapes import Size
 from .tensor import methods as _methods
 from .tensor.compiling import compile

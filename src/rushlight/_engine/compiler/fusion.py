@@ -39,7 +39,12 @@ def _skip_copies(steps: list[Step]) -> list[Step]:
         if not (isinstance(old, Buffer) and isinstance(new, Buffer) and step.stores[0].is_plain):
             continue
         as_it_lies = covers_buffer(target) and source._replace(source=new).same_elements(target)
-        if not as_it_lies or old.slot is not None or old.nbytes != new.nbytes or min(touching[new]) < at:
+        if (
+            not as_it_lies
+            or old.slot is not None
+            or old.nbytes != new.nbytes
+            or min(touching[new]) < at
+        ):
             continue
         if max(touching[old]) == at or (last_write[new] == at and last_write.get(old, at) < at):
             for user in touching[old]:

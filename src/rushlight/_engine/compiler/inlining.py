@@ -38,13 +38,19 @@ class _Definition:
     def pays_off(self, view: View, user: Loop) -> bool:
         """Whether `user` is better off computing the value than loading it through `view`."""
         loop = self.loop
-        if len(loop.nodes) + len(user.nodes) > MOST_NODES or len(loop.reads) + len(user.reads) > MOST_READS:
+        if (
+            len(loop.nodes) + len(user.nodes) > MOST_NODES
+            or len(loop.reads) + len(user.reads) > MOST_READS
+        ):
             return False
         if self.size == 1:  # computed once per call, before any loop
             return self.uses == 1 or not self.stored_reads or loop.cost <= _CHEAP
         if not self.stored_reads and loop.cost <= _CHEAP:
             return True
-        if math.prod(user.shape) > self.size or sum(x.source is view.source for x in user.reads) > 1:
+        if (
+            math.prod(user.shape) > self.size
+            or sum(x.source is view.source for x in user.reads) > 1
+        ):
             return False
         if self.transposes:
             return self.uses == 1 and all(store.is_plain for store in user.stores)
@@ -59,11 +65,15 @@ class _Definition:
         if view.dtype is not target.dtype or view.reach or misaligned:
             return None
         strides = [each.strides for each in reads]
-        found = shapes.translate(target.shape, target.strides, strides, start, view.shape, view.strides)
+        found = shapes.translate(
+            target.shape, target.strides, strides, start, view.shape, view.strides
+        )
         if found is None:
             return None
         moved = {
-            old: old._replace(offset=old.offset + by * old.dtype.itemsize, shape=view.shape, strides=new)
+            old: old._replace(
+                offset=old.offset + by * old.dtype.itemsize, shape=view.shape, strides=new
+            )
             for old, (by, new) in zip(reads, found, strict=True)
         }
         return with_views(self.loop.roots, moved.__getitem__)[0]
@@ -72,7 +82,7 @@ class _Definition:
 def inline(steps: list[Step]) -> list[Step]:
     uses = _count_uses(steps)
     definitions: dict[object, _Definition] = {}
-    dependents = collections.defaultdict(list)
+    dependents: dict[Buffer, list[_Definition]] = collections.defaultdict(list)
     result: list[Step] = []
     for at, step in enumerate(steps):
         if isinstance(step, Loop):
@@ -149,7 +159,9 @@ def is_safe_in_place(loop: Loop) -> bool:
     )
 
 
-def _recompute_for(step: Contraction, definitions: dict[object, _Definition], result: list[Step]) -> Step:
+def _recompute_for(
+    step: Contraction, definitions: dict[object, _Definition], result: list[Step]
+) -> Step:
     """Give a contraction its own copy of a cheap value that another one has already consumed."""
     for view in (step.a, step.b):
         definition, old = definitions.get(view.source), view.source

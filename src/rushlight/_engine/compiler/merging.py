@@ -43,7 +43,9 @@ def _streamed(loop: Loop) -> set[object]:
 
 
 def _share_data(first: Loop, second: Loop) -> bool:
-    return math.prod(first.shape) == math.prod(second.shape) and bool(_streamed(first) & _streamed(second))
+    return math.prod(first.shape) == math.prod(second.shape) and bool(
+        _streamed(first) & _streamed(second)
+    )
 
 
 def _merged(first: Loop, second: Loop) -> Loop | None:
@@ -75,7 +77,9 @@ def _merged(first: Loop, second: Loop) -> Loop | None:
 
     second = second.with_roots(rewrite(second.roots, forward))
     surviving = [store for store in first.stores if store.view not in second.writes]
-    merged = Loop([*surviving, *second.stores], tuple(dict.fromkeys(first.origins + second.origins)))
+    merged = Loop(
+        [*surviving, *second.stores], tuple(dict.fromkeys(first.origins + second.origins))
+    )
     return merged if is_safe_in_place(merged) else None
 
 
@@ -91,7 +95,9 @@ def _walked_shape(loop: Loop) -> Ints:
 
 def _common_shape(first: Ints, second: Ints) -> Ints | None:
     """The coarsest shape that both are merged forms of."""
-    cuts = sorted({1, *itertools.accumulate(first, operator.mul), *itertools.accumulate(second, operator.mul)})
+    cuts = sorted(
+        {1, *itertools.accumulate(first, operator.mul), *itertools.accumulate(second, operator.mul)}
+    )
     pairs = list(itertools.pairwise(cuts))
     return None if any(b % a for a, b in pairs) else tuple(b // a for a, b in pairs)
 

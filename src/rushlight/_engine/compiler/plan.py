@@ -74,13 +74,15 @@ class Plan:
         self.derivatives: dict[tuple[bool, ...], Any] = {}
         """Filled in by autograd, for each choice of operands that need a gradient."""
         only = results[0] if len(results) == 1 and len(fresh) == 1 and not returns_tuple else None
-        self.only_layout = only.layout if only and only[1:] == (0, 0, False) and not writes else None
+        self.only_layout = (
+            only.layout if only and only[1:] == (0, 0, False) and not writes else None
+        )
         """Set in the common case of one result that has a fresh storage to itself."""
 
     def _alone(self) -> tuple[list[View | None], list[Step]]:
         """The operands and steps of a program that runs this operation by itself."""
         slots = iter(range(len(self.operands) + len(self.fresh)))
-        views = [each and view_of(each, argument(each, next(slots))) for each in self.operands]
+        views = [view_of(x, argument(x, next(slots))) if x else None for x in self.operands]
         return views, self.emit(views, [Buffer(each.nbytes, next(slots)) for each in self.fresh])
 
     @functools.cached_property

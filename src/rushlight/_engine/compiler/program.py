@@ -54,7 +54,7 @@ class Program:
 
     def run(self, arguments: Sequence[Any]) -> None:
         """Raises the check's exception, with `steps_done` set on it, if an index is bad."""
-        arena = self._arena and Storage(0, self._arena)
+        arena = Storage(0, self._arena) if self._arena else None
         if self._is_plain and not observers:
             self._native(self._pack(self._first, arena.address if arena else 0, 0, *arguments))
         elif observers:
@@ -70,14 +70,20 @@ class Program:
             rest = [each.ctypes.data for each in self._segments[1:]] if self.library_calls else ()
             self._run_segments((self._first, *rest), arena, arguments)
 
-    def _run_segments(self, segments: Sequence[int], arena: Storage | None, arguments: Sequence[Any]) -> None:
+    def _run_segments(
+        self, segments: Sequence[int], arena: Storage | None, arguments: Sequence[Any]
+    ) -> None:
         base, report = arena.address if arena else 0, ctypes.c_int64()
         for at, segment in enumerate(segments):
             if at:
                 self._call_library(self.library_calls[at - 1], base, arguments)
-            if failed := self._native(self._pack(segment, base, ctypes.addressof(report), *arguments)):
+            if failed := self._native(
+                self._pack(segment, base, ctypes.addressof(report), *arguments)
+            ):
                 check, _ = self.checks[failed - 1]
-                raise _stopped(check.error(check.message.format(report.value)), self.step_of_check[failed - 1])
+                raise _stopped(
+                    check.error(check.message.format(report.value)), self.step_of_check[failed - 1]
+                )
 
     def _call_library(self, call: LibraryCall, arena: int, arguments: Sequence[Any]) -> None:
         def array(view: View) -> np.ndarray:
@@ -85,7 +91,11 @@ class Program:
             if isinstance(source, Number):
                 return np.array(source.value if source.slot is None else arguments[source.slot])
             assert isinstance(source, Buffer)
-            start = arena + self.memory.offsets[source] if source.slot is None else arguments[source.slot]
+            start = (
+                arena + self.memory.offsets[source]
+                if source.slot is None
+                else arguments[source.slot]
+            )
             return array_at(start + view.offset, view.dtype, view.shape, view.strides)
 
         try:

@@ -90,19 +90,28 @@ class Replayer:
         formats = "".join(frame_format(layouts[slot]) for slot in range(len(layouts)))
         program = Program(fuse(expand(tape.entries, places, kept)), formats + "q" * len(kept))
         self.compilations += 1
-        self.history = [*self.history[-15:], Compilation(tape.entries, live, program, time.perf_counter() - start)]
+        self.history = [
+            *self.history[-15:],
+            Compilation(tape.entries, live, program, time.perf_counter() - start),
+        ]
         return remember(programs, key, program, _MOST_PROGRAMS)
 
 
 def _run_entries(entries: list[Entry], arguments: list[Any], kept: list[Storage | None]) -> None:
     """Run each entry's own program, freeing temporaries after their last use."""
-    last_use = {locate(x)[0]: at for at, entry in enumerate(entries) for x in entry[1:] if x is not None}
+    last_use = {
+        locate(x)[0]: at for at, entry in enumerate(entries) for x in entry[1:] if x is not None
+    }
     storages: dict[int, Storage] = {}
     created = 0
     for at, (plan, *references) in enumerate(entries):
         places = [locate(each) for each in references if each is not None]
         values = [
-            storages[slot].address + offset if slot < 0 else arguments[slot] + offset if offset else arguments[slot]
+            storages[slot].address + offset
+            if slot < 0
+            else arguments[slot] + offset
+            if offset
+            else arguments[slot]
             for slot, offset in places
         ]
         new = range(created, created + len(plan.fresh))

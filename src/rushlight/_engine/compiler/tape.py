@@ -54,7 +54,8 @@ class Tape:
     def record(self, plan: Plan, operands: Sequence[Any]) -> list[Storage]:
         """Append an entry, and return the storages that it will fill."""
         with self.lock:
-            arguments, entry = self.arguments, [plan]
+            arguments = self.arguments
+            entry: list[Any] = [plan]
             before = len(arguments)
             for operand, layout in zip(operands, plan.operands):  # noqa: B905 (a hot path)
                 if layout is None:
@@ -137,7 +138,9 @@ def argument_layouts(entries: Iterable[Entry]) -> dict[int, Layout]:
 
 
 def expand(
-    entries: Iterable[Entry], arguments: Mapping[int, tuple[Source, int]], kept: Mapping[int, Buffer]
+    entries: Iterable[Entry],
+    arguments: Mapping[int, tuple[Source, int]],
+    kept: Mapping[int, Buffer],
 ) -> list[Step]:
     """The steps of a tape, given each argument's source and offset.
 

@@ -87,7 +87,11 @@ class _Chain:
             return False
         for buffer, extent in cut.extents.items():
             written = buffer in self.footprint.written or buffer in step.buffers_written
-            if written and buffer in self.extents and (extent is None or extent != self.extents[buffer]):
+            if (
+                written
+                and buffer in self.extents
+                and (extent is None or extent != self.extents[buffer])
+            ):
                 return False
         units = math.gcd(self.units, cut.units)
         return self.units_per_tile(units, max(self.widest, cut.sliced_bytes)) is not None
@@ -95,7 +99,10 @@ class _Chain:
     def add(self, cut: _Cut) -> None:
         self.cuts.append(cut)
         self.footprint.add(cut.step)
-        self.units, self.widest = math.gcd(self.units, cut.units), max(self.widest, cut.sliced_bytes)
+        self.units, self.widest = (
+            math.gcd(self.units, cut.units),
+            max(self.widest, cut.sliced_bytes),
+        )
         for buffer, extent in cut.extents.items():
             self.extents[buffer] = extent if self.extents.get(buffer, extent) == extent else None
 
@@ -115,11 +122,17 @@ class _Chain:
         private = {
             buffer: Buffer(extent // self.units * size, private=True)
             for buffer in self.footprint.written
-            if buffer.slot is None and here[buffer] == users[buffer] and (extent := self.extents[buffer])
+            if buffer.slot is None
+            and here[buffer] == users[buffer]
+            and (extent := self.extents[buffer])
         }
         count, left_over = divmod(self.units, size)
         partials: dict[View, View] = {}
-        totals = [_total(cut.step, view, count + bool(left_over), partials) for cut in self.cuts for view in cut.partial_writes]
+        totals = [
+            _total(cut.step, view, count + bool(left_over), partials)
+            for cut in self.cuts
+            for view in cut.partial_writes
+        ]
 
         def tile(cut: _Cut, units: int) -> Step:
             def part(view: View) -> View:
@@ -157,7 +170,9 @@ def _total(step: Step, view: View, tiles: int, partials: dict[View, View]) -> Lo
 
 
 def _count_users(steps: list[Step]) -> collections.Counter[Buffer]:
-    return collections.Counter(each for step in steps for each in step.buffers_read | step.buffers_written)
+    return collections.Counter(
+        each for step in steps for each in step.buffers_read | step.buffers_written
+    )
 
 
 def tile(steps: list[Step], threads: int) -> list[Step]:

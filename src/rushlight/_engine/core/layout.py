@@ -62,7 +62,9 @@ def layout(
     if physical is None or 0 in shape:
         physical = strides
     elif 1 in shape:  # the stride of a single element means nothing, so it must not differ
-        physical = tuple(s if n == 1 else p for n, s, p in zip(shape, strides, physical, strict=True))
+        physical = tuple(
+            s if n == 1 else p for n, s, p in zip(shape, strides, physical, strict=True)
+        )
     return _interned(of, shape, strides, physical, weak)
 
 

@@ -145,7 +145,9 @@ def span(shape: Sequence[int], strides: Sequence[int]) -> int:
 def follows_order(shape: Sequence[int], strides: Sequence[int], order: Iterable[int]) -> bool:
     """Whether the strides are dense in `order`. Dimensions of extent 1 may have any stride."""
     dense = dense_strides(shape, tuple(order))
-    return 0 in shape or all(n == 1 or a == b for n, a, b in zip(shape, strides, dense, strict=True))
+    return 0 in shape or all(
+        n == 1 or a == b for n, a, b in zip(shape, strides, dense, strict=True)
+    )
 
 
 def is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:

@@ -23,7 +23,17 @@ class Storage:
     for that, since arithmetic on None raises and sends them down the slow path.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "address", "anchor", "block", "home", "nbytes", "slot", "tape")
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "address",
+        "anchor",
+        "block",
+        "home",
+        "nbytes",
+        "slot",
+        "tape",
+    )
 
     address: Any
     block: Block | None
@@ -56,7 +66,7 @@ class Storage:
         except IndexError:
             self.block = block = home.grow()
         self.address = block[0]
-        return self.address  # type: ignore[no-any-return]
+        return self.address
 
     def __del__(self) -> None:
         block, home = self.block, self.home

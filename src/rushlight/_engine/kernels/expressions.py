@@ -12,10 +12,8 @@ from ..core.dtypes import dtype
 from ..core.shapes import Ints
 from .values import Value
 
-record = dataclasses.dataclass(eq=False, slots=True)
 
-
-@record
+@dataclasses.dataclass(eq=False, slots=True)
 class Buffer:
     """Memory. With a `slot`, its address is an argument of the program; otherwise it is planned."""
 
@@ -27,15 +25,15 @@ class Buffer:
     """Each thread has one of its own."""
 
 
-@record
+@dataclasses.dataclass(eq=False, slots=True)
 class Number:
-    """A scalar that kernels receive as an argument: from the program's `slot`, or a fixed `value`."""
+    """A scalar argument of kernels: from the program's `slot`, or a fixed `value`."""
 
     value: float = 0
     slot: int | None = None
 
 
-@record
+@dataclasses.dataclass(eq=False, slots=True)
 class Positions:
     """Imaginary int64 memory in which each element holds its own position."""
 
@@ -43,7 +41,7 @@ class Positions:
 POSITIONS = Positions()
 
 
-@record
+@dataclasses.dataclass(eq=False, slots=True)
 class Sliding:
     """A buffer seen from a tile: it starts `pitch` bytes further on for each tile."""
 
@@ -66,12 +64,12 @@ class View(NamedTuple):
     """How many elements past its strided position an indexed access may land."""
 
     @classmethod
-    def temporary(cls, of: dtype, shape: Ints, order: Ints | None = None) -> View:
+    def temporary(cls, of: dtypes.dtype, shape: Ints, order: Ints | None = None) -> View:
         buffer = Buffer(math.prod(shape) * of.itemsize)
         return cls(buffer, of, 0, shape, shapes.dense_strides(shape, order))
 
     @classmethod
-    def number(cls, value: float, of: dtype, shape: Ints = ()) -> View:
+    def number(cls, value: float, of: dtypes.dtype, shape: Ints = ()) -> View:
         return cls(Number(value), of, 0, shape, (0,) * len(shape))
 
     @property
@@ -96,7 +94,9 @@ class View(NamedTuple):
 
     def permuted(self, order: Iterable[int]) -> View:
         order = tuple(order)
-        shape, strides = (tuple([each[dim] for dim in order]) for each in (self.shape, self.strides))
+        shape, strides = (
+            tuple([each[dim] for dim in order]) for each in (self.shape, self.strides)
+        )
         return self._replace(shape=shape, strides=strides)
 
     def same_elements(self, other: View) -> bool:
@@ -104,7 +104,10 @@ class View(NamedTuple):
         return (
             self[:4] == other[:4]
             and not (self.reach or other.reach)
-            and all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, other.strides, strict=True))
+            and all(
+                n == 1 or a == b
+                for n, a, b in zip(self.shape, self.strides, other.strides, strict=True)
+            )
         )
 
 
@@ -136,7 +139,7 @@ class Check(NamedTuple):
     message: str
 
 
-@record
+@dataclasses.dataclass(eq=False, slots=True)
 class Expr:
     """One node of a loop's body.
 
@@ -151,7 +154,7 @@ class Expr:
     rule: Rule | None = None
     check: Check | None = None
 
-    def to(self, of: dtype) -> Expr:
+    def to(self, of: dtypes.dtype) -> Expr:
         return self if of is self.dtype else Expr(of, (self,), rule=IDENTITY)
 
 

@@ -43,7 +43,9 @@ class Statistics:
 statistics = Statistics()
 _library_numbers = itertools.count()
 _lock = threading.RLock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 def kernel(define: Callable[Concatenate[Kernel, P], None]) -> Callable[P, Routine]:

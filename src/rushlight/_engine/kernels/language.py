@@ -1,4 +1,4 @@
-"""The kernel language: Python runs once to build a function, so its loops unroll and `k.loop` runs."""
+"""The kernel language. Python runs once to build a function: its loops unroll, `k.loop` runs."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ ENTRY = "kernel"
 _WORD = ir.IntType(64)
 
 
-class _Attributes(ir.FunctionAttributes):  # type: ignore[misc]
+class _Attributes(ir.FunctionAttributes):
     # Without these two, LLVM splits 512-bit vectors in half on some processors.
     WIDE = ('"prefer-vector-width"="512"', '"min-legal-vector-width"="512"')
     _known = ir.FunctionAttributes._known | frozenset(WIDE)
@@ -135,7 +135,9 @@ class Kernel:
 
     def variable(self, initial: Operand, of: dtype = int64, lanes: int = 1) -> Variable:
         """A variable of the type of `initial`, or of the type given if that is a Python number."""
-        return Variable(initial if isinstance(initial, Value) else self.constant(initial, of, lanes))
+        return Variable(
+            initial if isinstance(initial, Value) else self.constant(initial, of, lanes)
+        )
 
     # ---- Control flow
 

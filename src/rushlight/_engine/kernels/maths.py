@@ -30,7 +30,9 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 
 @functools.cache
-def _fitted(function: Callable[[float], float], low: float, high: float, degree: int) -> list[float]:
+def _fitted(
+    function: Callable[[float], float], low: float, high: float, degree: int
+) -> list[float]:
     """A polynomial that is close to `function` all over an interval."""
     fit = np.polynomial.Chebyshev.interpolate(np.vectorize(function), degree, (low, high))
     return [float(each) for each in fit.convert(kind=np.polynomial.Polynomial).coef]

@@ -87,7 +87,9 @@ class Pointer:
 
     def atomic_load(self) -> Value:
         kind = llvm_type(self.dtype)
-        return Value(self.k, self.k.builder.load_atomic(self.ir, "seq_cst", 8, typ=kind), self.dtype)
+        return Value(
+            self.k, self.k.builder.load_atomic(self.ir, "seq_cst", 8, typ=kind), self.dtype
+        )
 
     def atomic(self, operation: str, operand: Value | int) -> Value:
         """Apply "add", "sub", "xchg" or "max" indivisibly, and return the old value."""

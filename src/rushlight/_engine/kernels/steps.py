@@ -104,7 +104,7 @@ class Store(NamedTuple):
 
 
 class Loop(Step):
-    """For every index of `shape`, evaluate expressions and store them. All views have that shape."""
+    """For every index of `shape`, evaluate expressions and store them. All views have it."""
 
     def __init__(self, stores: Sequence[Store], origins: tuple[str, ...] = ()) -> None:
         self.stores, self.origins = stores, origins
@@ -199,7 +199,9 @@ class Contraction(Template):
             cuts = [rows + self.row_dims, rows, None, None]
         else:
             cuts = [rows, None, rows, rows]
-        pairs = [(view, dim) for view, dim in zip((a, b, self.addend, out), cuts, strict=True) if view]
+        pairs = [
+            (view, dim) for view, dim in zip((a, b, self.addend, out), cuts, strict=True) if view
+        ]
         return dict(pairs) if len(dict(pairs)) == len(set(pairs)) else None
 
 

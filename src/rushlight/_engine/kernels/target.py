@@ -22,7 +22,7 @@ class Target:
     vector_bytes: int
     registers: int
     cheap_masks: bool = False
-    """Whether a masked access costs no more than a plain one, so tails need no code of their own."""
+    """Whether a masked access costs no more than a plain one, so tails need no extra code."""
 
     def lanes(self, of: dtype) -> int:
         return self.vector_bytes // of.itemsize
@@ -61,5 +61,7 @@ def host() -> Target:
         raise RuntimeError(f"rushlight needs an x86-64 or AArch64 processor; this is {triple}.")
     name = os.environ.get("RUSHLIGHT_TARGET") or runnable[0]
     if name not in runnable:
-        raise RuntimeError(f"RUSHLIGHT_TARGET is {name!r}, but this processor runs only {runnable}.")
+        raise RuntimeError(
+            f"RUSHLIGHT_TARGET is {name!r}, but this processor runs only {runnable}."
+        )
     return dataclasses.replace(TARGETS[name], triple=triple)

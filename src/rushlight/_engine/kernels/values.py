@@ -1,4 +1,4 @@
-"""Values of the kernel language: scalars and vectors that emit LLVM IR as Python operates on them."""
+"""Values of the kernel language: scalars and vectors whose operators emit LLVM IR."""
 
 from __future__ import annotations
 
@@ -228,7 +228,9 @@ def unify(*operands: Operand, lanes: int = 1) -> list[Value]:
     first, lanes = values[0], max(lanes, *[each.lanes for each in values])
     assert all(each.dtype is first.dtype for each in values), [each.dtype for each in values]
     return [
-        each.spread(lanes) if isinstance(each, Value) else first.k.constant(each, first.dtype, lanes)
+        each.spread(lanes)
+        if isinstance(each, Value)
+        else first.k.constant(each, first.dtype, lanes)
         for each in operands
     ]
 

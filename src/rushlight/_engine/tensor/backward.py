@@ -30,7 +30,9 @@ def _through_hooks(hooks: Sequence[Hook], grad: Tensor) -> Tensor:
         changed = hook(grad)
         if changed is not None:
             if (changed.shape, changed.dtype) != (grad.shape, grad.dtype):
-                raise AutogradError(f"A hook turned a {grad._layout} gradient into {changed._layout}.")
+                raise AutogradError(
+                    f"A hook turned a {grad._layout} gradient into {changed._layout}."
+                )
             grad = changed
     return lent(grad)
 
@@ -106,21 +108,31 @@ def accumulate(tensor: Tensor, grad: Tensor) -> None:
             tensor._grad = tensor._grad + grad
         else:
             tensor._grad.add_(grad)
-    elif grad._layout is tensor._layout and grad._base is None and not (grad._lent or grad._requires_grad):
+    elif (
+        grad._layout is tensor._layout
+        and grad._base is None
+        and not (grad._lent or grad._requires_grad)
+    ):
         tensor._grad = grad
     else:
         tensor._grad = grad._arranged(tensor._layout.order)
 
 
-def _roots(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> tuple[list[Edge], list[Tensor]]:
+def _roots(
+    outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]
+) -> tuple[list[Edge], list[Tensor]]:
     if len(outputs) != len(seeds):
-        raise AutogradError(f"Got {len(outputs)} tensors to differentiate and {len(seeds)} gradients.")
-    roots, grads = [], []
+        raise AutogradError(
+            f"Got {len(outputs)} tensors to differentiate and {len(seeds)} gradients."
+        )
+    roots: list[Edge] = []
+    grads = []
     for output, seed in zip(outputs, seeds):  # noqa: B905 (a hot path)
         edge = edge_of(output)
         if edge is None:
             raise AutogradError(
-                f"element {len(roots)} of tensors does not require grad and does not have a grad_fn. "
+                f"element {len(roots)} of tensors does not require grad and does not have a "
+                "grad_fn. "
                 f"It was computed under no_grad(), or from tensors that do not require grad."
             )
         if seed is None:
@@ -131,7 +143,9 @@ def _roots(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> tuple[l
                 )
             seed = output._new_like(output._layout, 1)
         elif seed.shape != output.shape:
-            raise AutogradError(f"The gradient given for a {output._layout} output is {seed._layout}.")
+            raise AutogradError(
+                f"The gradient given for a {output._layout} output is {seed._layout}."
+            )
         else:
             seed = lent(seed.to(output.dtype))
         roots.append(edge)
@@ -159,7 +173,7 @@ def backward(
     owners = None if inputs is None else dict(zip(_wanted(inputs), inputs, strict=True))
     tape, was_enabled, state.grad_enabled = state.tape, state.grad_enabled, create_graph
     try:
-        for edge, grad in _propagate(roots, grads, keep, owners and set(owners)).items():
+        for edge, grad in _propagate(roots, grads, keep, set(owners) if owners else None).items():
             owner = owners[edge] if owners else edge[0]
             assert isinstance(owner, Tensor)
             if owner._requires_grad and owner._retaining is None:

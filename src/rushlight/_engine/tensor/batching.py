@@ -18,6 +18,17 @@ class Batched(Tensor):
     values: Tensor
     batching: Batching
 
+    @property
+    def requires_grad(self) -> bool:
+        return self.values.requires_grad
+
+    @property
+    def data(self) -> Tensor:  # type: ignore[override]
+        return self.batching.wrap(self.values.data)
+
+    def detach(self) -> Tensor:
+        return self.batching.wrap(self.values.detach())
+
 
 class Batching:
     """One level of batching. Levels nest: rules run under the transform that was there before."""
@@ -54,10 +65,12 @@ class Batching:
             with using(transform=self.outer):
                 return op(*operands, **settings)
         if isinstance(op, Composite):
-            return op.forward(*operands, **settings)
+            return op.unfused(*operands, **settings)
         assert isinstance(op, Primitive)
         if not all(self._owns(operands[at]) for at in op.writes):
-            raise RuntimeError(f"{op.name}: a batch of values cannot be written to a single tensor.")
+            raise RuntimeError(
+                f"{op.name}: a batch of values cannot be written to a single tensor."
+            )
         with using(transform=self.outer):
             return self.wrap(op.batch(*map(self.unwrap, operands), **settings))
 
@@ -65,7 +78,7 @@ class Batching:
         with using(transform=self.outer):
             if not self._owns(x):
                 return op(x, *settings)
-            return self.wrap(op.batch(self.unwrap(x), *settings))  # type: ignore[no-any-return]
+            return self.wrap(op.batch(self.unwrap(x), *settings))
 
 
 def batched(function: Callable[..., Any], *arguments: Tensor) -> Any:
@@ -73,4 +86,8 @@ def batched(function: Callable[..., Any], *arguments: Tensor) -> Any:
     batching = Batching(len(arguments[0]))
     with using(transform=batching):
         result = function(*map(batching.wrap, arguments))
-    return tuple(map(batching.unwrap, result)) if isinstance(result, tuple) else batching.unwrap(result)
+    return (
+        tuple(map(batching.unwrap, result))
+        if isinstance(result, tuple)
+        else batching.unwrap(result)
+    )

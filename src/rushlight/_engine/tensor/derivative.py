@@ -30,7 +30,12 @@ class Derivative:
     """
 
     def __init__(
-        self, op: Op, plan: Plan, needs: tuple[bool, ...], settings: dict[str, Any], composite: type[Composite]
+        self,
+        op: Op,
+        plan: Plan,
+        needs: tuple[bool, ...],
+        settings: dict[str, Any],
+        composite: type[Composite],
     ) -> None:
         self.op, self.needs, self.settings, self._composite = op, needs, settings, composite
         self.name, self.operands = graph.backward_name(op.name), len(needs)
@@ -38,25 +43,27 @@ class Derivative:
         self.layouts = [*plan.operands, *results]
         self.asks = list(inspect.signature(op.vjp).parameters) if op.vjp else ["grads"]
         candidates = results if "grads" in self.asks else results[:1]
-        self.outputs = [at for at, each in enumerate(candidates) if each and each.dtype.is_floating_point]
+        self.outputs = [
+            at for at, each in enumerate(candidates) if each and each.dtype.is_floating_point
+        ]
         self.kept: list[int] = []
         if not (self.outputs and any(needs) and op.differentiable):
             return
         if op.vjp is None and not isinstance(op, composite):
             raise NotImplementedError(f"{op.name} has no derivative; detach its operands.")
 
-        everything = [at for at, each in enumerate(self.layouts) if each]
-        probe = self._as_op(self._by_vjp if op.vjp else self._by_forward, everything)
-        reads = probe.make_plan([self.layouts[at] for at in (*self._output_values(), *everything)], {}).reads
-        self.kept = [at for number, at in enumerate(everything, len(self.outputs)) if number in reads]
+        values = {at: each for at, each in enumerate(self.layouts) if each}
+        probe = self._as_op(self._by_vjp if op.vjp else self._by_forward, list(values))
+        reads = probe.make_plan([values[at] for at in (*self._output_values(), *values)], {}).reads
+        read = [at for number, at in enumerate(values, len(self.outputs)) if number in reads]
         # An extra result, such as a saved mean, depends on the operands in a way that the `vjp`
         # does not show. Higher derivatives then go through the forward code instead.
-        extras = [at for at in self.kept if at >= self.operands and at not in self._output_values()]
-        self._hides_dependence = any(self.layouts[at].dtype.is_floating_point for at in extras)  # type: ignore[union-attr]
+        extras = [at for at in read if at >= self.operands and at not in self._output_values()]
+        self._hides_dependence = any(values[at].dtype.is_floating_point for at in extras)
         self.kept = [
             at
-            for at in everything
-            if at in self.kept or self.layouts[at].weak or (self._hides_dependence and at < self.operands)  # type: ignore[union-attr]
+            for at, each in values.items()
+            if at in read or each.weak or (self._hides_dependence and at < self.operands)
         ]
         self.backward = self._as_op(self._by_vjp if op.vjp else self._by_forward, self.kept)
 
@@ -67,8 +74,10 @@ class Derivative:
     def differentiable_backward(self) -> Op:
         return self._as_op(self._by_forward, self.kept) if self._hides_dependence else self.backward
 
-    def _as_op(self, differentiate: Callable[[list[Any], list[Any]], Sequence[Any]], kept: list[int]) -> Op:
-        """An operation from the results' gradients and the `kept` values to the operands' gradients."""
+    def _as_op(
+        self, differentiate: Callable[[list[Any], list[Any]], Sequence[Any]], kept: list[int]
+    ) -> Op:
+        """An operation from the results' gradients and the `kept` values to the operands'."""
 
         def backward(*operands: Any) -> tuple[Tensor | None, ...]:
             given, saved = operands[: len(self.outputs)], operands[len(self.outputs) :]
@@ -79,7 +88,9 @@ class Derivative:
             ]
             grads: list[Any] = [None] * (len(values) - self.operands)
             for at, grad in zip(self.outputs, given, strict=True):
-                grads[at] = like._new_like(self.layouts[self.operands + at], 0) if grad is None else grad
+                grads[at] = (
+                    like._new_like(self.layouts[self.operands + at], 0) if grad is None else grad
+                )
             found = [*differentiate(values, grads), *[None] * self.operands]
             return tuple(
                 _conformed(grad, layout) if needed and layout else None
@@ -90,7 +101,10 @@ class Derivative:
 
     def _by_vjp(self, values: list[Any], grads: list[Any]) -> Sequence[Any]:
         assert self.op.vjp
-        outs, bound = values[self.operands :], self.op.signature().bind(*values[: self.operands], **self.settings)
+        outs, bound = (
+            values[self.operands :],
+            self.op.signature().bind(*values[: self.operands], **self.settings),
+        )
         bound.apply_defaults()
         named = {**bound.arguments, "grad": grads[0], "grads": grads, "out": outs[0], "outs": outs}
         named |= {"extras": outs[1:], "needs": self.needs}
@@ -102,17 +116,27 @@ class Derivative:
         higher = local.state.grad_enabled
         with using(grad_enabled=True):
             operands = [
-                each if not needed else each.view_as(each) if higher and each.requires_grad else alias(each).requires_grad_()
+                each
+                if not needed
+                else each.view_as(each)
+                if higher and each.requires_grad
+                else alias(each).requires_grad_()
                 for each, needed in zip(values, self.needs, strict=False)
             ]
             returned = self.op.forward(*operands, **self.settings)  # type: ignore[attr-defined]
         outs = returned if isinstance(returned, tuple) else (returned,)
         used = [at for at in self.outputs if outs[at].requires_grad]
         inputs = [each for each, needed in zip(operands, self.needs, strict=True) if needed]
-        found = iter(engine.gradients([outs[at] for at in used], [grads[at] for at in used], inputs, higher, higher))
+        found = iter(
+            engine.gradients(
+                [outs[at] for at in used], [grads[at] for at in used], inputs, higher, higher
+            )
+        )
         return [next(found) if needed else None for needed in self.needs]
 
-    def record(self, edges: list[Edge | None], operands: Sequence[Any], result: Any, tape: Tape | None) -> None:
+    def record(
+        self, edges: list[Edge | None], operands: Sequence[Any], result: Any, tape: Tape | None
+    ) -> None:
         """Give the results of a call their history."""
         if self.outputs:
             results = result if type(result) is tuple else (result,)
@@ -120,7 +144,13 @@ class Derivative:
             for number, at in enumerate(self.outputs):
                 results[at]._edge, results[at]._requires_grad = (node, number), True
 
-    def node(self, edges: list[Edge | None], operands: Sequence[Any], results: Sequence[Any], tape: Tape | None) -> Node:
+    def node(
+        self,
+        edges: list[Edge | None],
+        operands: Sequence[Any],
+        results: Sequence[Any],
+        tape: Tape | None,
+    ) -> Node:
         node, count = OpNode(edges), self.operands
         node.derivative = self
         node.saved, node.versions = saved, versions = [], []
@@ -162,10 +192,10 @@ class OpNode(Node):
         if not keep and self.versions:
             self.saved, self.versions = None, []
         if not local.state.grad_enabled:
-            return derivative.backward(*grads, *saved)  # type: ignore[no-any-return]
+            return derivative.backward(*grads, *saved)
         saved = list(saved)
         for number, at in enumerate(derivative._output_values()):
             if at in derivative.kept:
                 saved[derivative.kept.index(at)] = result = alias(saved[derivative.kept.index(at)])
                 result._edge, result._requires_grad = (self, number), True
-        return derivative.differentiable_backward(*grads, *saved)  # type: ignore[no-any-return]
+        return derivative.differentiable_backward(*grads, *saved)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, TypeVar
 
 from ..compiler.plan import Fresh, Operands, Plan, Result, view_of
+from ..core import dtypes
 from ..core import layout as layouts
 from ..core.cache import remember
 from ..core.errors import DTypeError, ShapeError
@@ -27,7 +28,7 @@ R = TypeVar("R")
 
 
 class Op(Generic[R]):
-    """An operation. Operands are positional: tensors, Python numbers or None. Settings are keywords.
+    """An operation. Operands are positional: tensors, numbers or None. Settings are keywords.
 
     A plan is made for each combination of settings and operand layouts. Numbers are not part of
     that: they are arguments of the plan's program.
@@ -64,7 +65,9 @@ class Op(Generic[R]):
                     if plan.writes:
                         return self.write_with_history(*operands, **settings)
                     result = execute(plan, operands, state.tape)
-                    self.derivative(plan, edges, settings).record(edges, operands, result, state.tape)
+                    self.derivative(plan, edges, settings).record(
+                        edges, operands, result, state.tape
+                    )
                     return result
             return execute(plan, operands, state.tape)
         except LayoutChanged:
@@ -72,11 +75,15 @@ class Op(Generic[R]):
 
     def plan_for(self, operands: Sequence[Any], settings: Settings) -> Plan:
         kinds = [each._layout if isinstance(each, Tensor) else type(each) for each in operands]
-        key = (self, *kinds, *settings.items())
+        key: Any = (self, *kinds, *settings.items())
         if plan := plans.get(key):
             return plan
         plan = self.make_plan([self._layout_of(each) for each in kinds], settings)
-        if plan.only_layout and plan.only_layout.weak and not any(isinstance(x, Layout) for x in kinds):
+        if (
+            plan.only_layout
+            and plan.only_layout.weak
+            and not any(isinstance(x, Layout) for x in kinds)
+        ):
             raise TypeError(f"{self.name}: needs a Tensor, but got only numbers.")
         return remember(plans, key, plan, _MOST_PLANS)
 
@@ -109,17 +116,17 @@ class Op(Generic[R]):
         """Do an operation that changes its operands, in a way that autograd can follow."""
         raise NotImplementedError
 
-    def into(self, out: Tensor | None, *operands: Any, **settings: Any) -> Tensor:
-        """The result, written to `out` if there is one. With an operand as `out`, this is in place."""
+    def into(self: Op[Tensor], out: Tensor | None, *operands: Any, **settings: Any) -> Tensor:
+        """The result, written to `out` if there is one. An operand as `out` makes it in place."""
         if out is None:
-            return self(*operands, **settings)  # type: ignore[no-any-return]
+            return self(*operands, **settings)
         state = local.state
         if state.transform:
             with_copy = [each.clone() if each is out else each for each in operands]
             return out.copy_(self(*with_copy, **settings))
         if not out._layout.numel and not any(each is out for each in operands):
-            shape = self.plan_for(operands, settings).results[0].layout.shape  # type: ignore[union-attr]
-            rebind(out, out.new_empty(shape))
+            (result,) = filter(None, self.plan_for(operands, settings).results)
+            rebind(out, out.new_empty(result.layout.shape))
         if state.grad_enabled and (graph.edge_of(out) or any(graph.edges_of(operands))):
             self._into_with_history(out, operands, settings)
         else:
@@ -131,7 +138,9 @@ class Op(Generic[R]):
         others = [each for each in operands if each is not out]
         _write_result(out, *others, op=self, places=places, settings=tuple(settings.items()))
 
-    def _into_with_history(self, out: Tensor, operands: Sequence[Any], settings: Settings) -> None:
+    def _into_with_history(
+        self: Op[Tensor], out: Tensor, operands: Sequence[Any], settings: Settings
+    ) -> None:
         graph.check_writable(out)
         plan, edges = self.plan_for(operands, settings), graph.edges_of(operands)
         result = plan.results[0]
@@ -139,7 +148,9 @@ class Op(Generic[R]):
         _check_fits(self.name, result.layout, out._layout)
         derivative = self.derivative(plan, edges, settings)
         kept = [  # the write must not reach what the derivative needs
-            each.clone() if at in derivative.kept and getattr(each, "_counter", 0) is out._counter else each
+            each.clone()
+            if at in derivative.kept and getattr(each, "_counter", 0) is out._counter
+            else each
             for at, each in enumerate(operands)
         ]
         if not out.dtype.is_floating_point:
@@ -193,7 +204,9 @@ class Primitive(Op[Tensor]):
 
         results = [Result(each, at) for at, each in enumerate(outputs)]
         fresh = [Fresh.holding(each) for each in outputs]
-        return Plan(self.name, operands, fresh, results, emit, self.writes, isinstance(inferred, tuple))
+        return Plan(
+            self.name, operands, fresh, results, emit, self.writes, isinstance(inferred, tuple)
+        )
 
 
 class Composite(Op[R]):
@@ -202,7 +215,9 @@ class Composite(Op[R]):
     Without a `vjp` of its own, it is differentiated through that code.
     """
 
-    def __init__(self, forward: Callable[..., R], name: str | None = None, may_alias: bool = False) -> None:
+    def __init__(
+        self, forward: Callable[..., R], name: str | None = None, may_alias: bool = False
+    ) -> None:
         """Unless it `may_alias`, every result has a storage to itself."""
         self.forward, self.may_alias = forward, may_alias
         self.name = name or forward.__name__.strip("_")
@@ -213,10 +228,25 @@ class Composite(Op[R]):
 
     def make_plan(self, operands: Operands, settings: Settings) -> Plan:
         name = settings["op"].name + "_" if self is _write_result else self.name
-        return tracing.trace(name, functools.partial(self.forward, **settings), operands, self.may_alias)
+        return tracing.trace(
+            name, functools.partial(self.forward, **settings), operands, self.may_alias
+        )
 
     def write_with_history(self, *operands: Any, **settings: Any) -> Any:
-        return self.forward(*operands, **settings)
+        return self.unfused(*operands, **settings)
+
+    def unfused(self, *operands: Any, **settings: Any) -> R:
+        """Run the code itself. As in a trace, it sees numbers as 0-d tensors."""
+        tensors = [each for each in operands if isinstance(each, Tensor)]
+        floating = next((x.dtype for x in tensors if x.dtype.is_floating_point), dtypes.default)
+
+        def as_tensor(operand: Any) -> Any:
+            if (number := layouts.of_number(type(operand))) is None:
+                return operand
+            of = dtypes.arithmetic(floating) if number.dtype.is_floating_point else number.dtype
+            return tensors[0].new_full((), operand, dtype=of)
+
+        return self.forward(*map(as_tensor, operands), **settings)
 
 
 def composite(forward: Callable[..., R]) -> Composite[R]:
@@ -226,7 +256,11 @@ def composite(forward: Callable[..., R]) -> Composite[R]:
 
 @composite
 def _write_result(
-    out: Tensor, *others: Any, op: Op, places: tuple[int, ...], settings: tuple[tuple[str, Any], ...]
+    out: Tensor,
+    *others: Any,
+    op: Op,
+    places: tuple[int, ...],
+    settings: tuple[tuple[str, Any], ...],
 ) -> None:
     operands = list(others)
     for at in places:

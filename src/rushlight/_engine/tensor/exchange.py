@@ -88,7 +88,9 @@ def tensor(
         if dtype.kind is Kind.INTEGER and array.size and not is_array:
             low, high = dtypes.extremes(dtype)
             if not (low or -high) <= array.min() <= array.max() <= high:
-                raise DTypeError(f"tensor: a value cannot be converted to {dtype} without overflow.")
+                raise DTypeError(
+                    f"tensor: a value cannot be converted to {dtype} without overflow."
+                )
         result = from_values(array, dtype)
     return result.requires_grad_() if requires_grad else result
 
@@ -103,7 +105,9 @@ def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike = None) 
 
 
 def _is_shareable(array: np.ndarray) -> bool:
-    steps = (stride for stride, extent in zip(array.strides, array.shape, strict=True) if extent > 1)
+    steps = (
+        stride for stride, extent in zip(array.strides, array.shape, strict=True) if extent > 1
+    )
     return array.dtype.isnative and not any(step < 0 or step % array.itemsize for step in steps)
 
 
@@ -202,7 +206,9 @@ class ExchangeMethods:
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.numpy(), dtype, copy=copy)
 
-    def __array_wrap__(self: Any, array: Any, context: Any = None, return_scalar: bool = False) -> Tensor:
+    def __array_wrap__(
+        self: Any, array: Any, context: Any = None, return_scalar: bool = False
+    ) -> Tensor:
         return as_tensor(array)
 
     def __dlpack__(self: Any, **options: Any) -> Any:

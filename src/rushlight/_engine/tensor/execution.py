@@ -81,12 +81,14 @@ def _prepare_writes(plan: Plan, operands: Sequence[Any]) -> Sequence[Any]:
         target._counter[0] += 1
         if storage.moved:
             _settle_all(operands)
+        sharing = 0
         for other in operands:
-            if isinstance(other, Tensor) and (
-                other._storage is storage or (storage.exports and _overlap(storage, other._storage))
-            ):
-                if other is not target or sum(each is target for each in operands) > 1:
-                    return _with_copies(plan, operands)
+            if isinstance(other, Tensor):
+                sharing += other._storage is storage or (
+                    storage.exports and _overlap(storage, other._storage)
+                )
+        if sharing > 1:
+            return _with_copies(plan, operands)
     return operands
 
 

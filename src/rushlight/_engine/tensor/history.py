@@ -16,7 +16,7 @@ class RemovableHandle:
     """Takes a hook away again, by `remove` or at the end of a `with` statement."""
 
     def __init__(self, hooks: list[Hook], hook: Hook) -> None:
-        self._hooks, self._entry = hooks, lambda grad: hook(grad)  # noqa: PLW0108 (its own identity)
+        self._hooks, self._entry = hooks, lambda grad: hook(grad)
         hooks.append(self._entry)
 
     def remove(self) -> None:
@@ -37,9 +37,13 @@ def _get_requires_grad(tensor: Tensor) -> bool:
 
 def _set_requires_grad(tensor: Tensor, requires_grad: bool) -> None:
     if requires_grad and not tensor.dtype.is_floating_point:
-        raise AutogradError(f"Only floating-point tensors can require gradients, not {tensor.dtype}.")
+        raise AutogradError(
+            f"Only floating-point tensors can require gradients, not {tensor.dtype}."
+        )
     if not tensor.is_leaf and not requires_grad:
-        raise AutogradError("Only a leaf's requires_grad can be switched off; use detach() instead.")
+        raise AutogradError(
+            "Only a leaf's requires_grad can be switched off; use detach() instead."
+        )
     tensor._requires_grad = bool(requires_grad)
 
 
@@ -73,7 +77,7 @@ def _set_data(tensor: Tensor, data: Tensor) -> None:
 
 def detach(input: Tensor) -> Tensor:
     """The same elements without their history."""
-    return alias(input)
+    return input.detach()
 
 
 @tensor_methods
@@ -81,7 +85,10 @@ class HistoryMethods:
     requires_grad = property(_get_requires_grad, _set_requires_grad)
     grad = property(_get_grad, _set_grad, lambda tensor: _set_grad(tensor, None))
     data = property(_get_data, _set_data)
-    detach = detach
+
+    def detach(self: Any) -> Tensor:
+        """The same elements without their history."""
+        return alias(self)
 
     @property
     def grad_fn(self: Any) -> Node | None:
@@ -101,14 +108,14 @@ class HistoryMethods:
     def requires_grad_(self: Any, requires_grad: bool = True) -> Tensor:
         """Set `requires_grad`, and return the tensor."""
         _set_requires_grad(self, requires_grad)
-        return self  # type: ignore[no-any-return]
+        return self
 
     def detach_(self: Any) -> Tensor:
         """Forget the history, and return the tensor."""
         if self._base is not None:
             raise AutogradError("A view cannot be detached in place; use detach().")
         self._edge, self._requires_grad = None, False
-        return self  # type: ignore[no-any-return]
+        return self
 
     def backward(
         self: Any,
@@ -117,9 +124,11 @@ class HistoryMethods:
         create_graph: bool = False,
         inputs: Tensor | Sequence[Tensor] | None = None,
     ) -> None:
-        """Add this tensor's gradient to `.grad` of the leaves that it depends on, or of `inputs`."""
+        """Add this tensor's gradient to `.grad` of the leaves it depends on, or of `inputs`."""
         keep = create_graph if retain_graph is None else retain_graph
-        wanted = None if inputs is None else [inputs] if isinstance(inputs, Tensor) else list(inputs)
+        wanted = (
+            None if inputs is None else [inputs] if isinstance(inputs, Tensor) else list(inputs)
+        )
         engine.backward((self,), (gradient,), keep, create_graph, wanted)
 
     def register_hook(self: Any, hook: Hook) -> RemovableHandle:

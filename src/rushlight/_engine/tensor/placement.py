@@ -23,7 +23,9 @@ def logical_offset(tensor: Tensor) -> int:
     if whole is None or not tensor._offset or not tensor._layout.numel:
         return tensor._offset
     itemsize = whole.dtype.itemsize
-    found = shapes.translate(whole.shape, whole.physical, [whole.strides], tensor._offset // itemsize, (), ())
+    found = shapes.translate(
+        whole.shape, whole.physical, [whole.strides], tensor._offset // itemsize, (), ()
+    )
     assert found is not None
     return found[0][0] * itemsize
 

@@ -25,7 +25,9 @@ def get_num_threads() -> int:
 def set_num_threads(count: int, /) -> None:
     """Choose how many threads share an operation's work."""
     if not isinstance(count, int) or not 0 < count <= threads.MAX_THREADS:
-        raise RuntimeError(f"set_num_threads: needs an int from 1 to {threads.MAX_THREADS}, got {count!r}.")
+        raise RuntimeError(
+            f"set_num_threads: needs an int from 1 to {threads.MAX_THREADS}, got {count!r}."
+        )
     if count != get_num_threads():
         forget_plans()
         threads.resize(count)

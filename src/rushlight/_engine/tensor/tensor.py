@@ -1,4 +1,4 @@
-"""The Tensor: a storage, an offset and a layout. Its operations come from `ops`, a family a file."""
+"""The Tensor: a storage, an offset and a layout. Its operations come from `ops`."""
 
 from __future__ import annotations
 
@@ -136,7 +136,9 @@ class Tensor(Methods):
     __hash__ = object.__hash__
 
 
-def wrap(storage: Storage, layout: Layout, offset: int = 0, counter: list[int] | None = None) -> Tensor:
+def wrap(
+    storage: Storage, layout: Layout, offset: int = 0, counter: list[int] | None = None
+) -> Tensor:
     """A tensor without history on a storage."""
     tensor = _new(Tensor)
     tensor._storage = storage
@@ -158,7 +160,11 @@ def alias(tensor: Tensor) -> Tensor:
 
 def rebind(tensor: Tensor, source: Tensor) -> None:
     """Make `tensor` show the elements of `source`."""
-    tensor._storage, tensor._layout, tensor._offset = source._storage, source._layout, source._offset
+    tensor._storage, tensor._layout, tensor._offset = (
+        source._storage,
+        source._layout,
+        source._offset,
+    )
 
 
 def tensor_methods(family: T) -> T:

@@ -41,7 +41,13 @@ def trace(name: str, forward: Callable[..., Any], operands: Operands, may_alias:
     stand_ins = [_stand_in(tape, each) for each in operands]
     with using(tape=tape, grad_enabled=False, transform=None):
         returned = forward(*stand_ins)
-        outputs = list(returned) if isinstance(returned, tuple) else [] if returned is None else [returned]
+        outputs = (
+            list(returned)
+            if isinstance(returned, tuple)
+            else []
+            if returned is None
+            else [returned]
+        )
         for at, each in enumerate(outputs):
             if each is not None:
                 settle(each)
@@ -50,7 +56,9 @@ def trace(name: str, forward: Callable[..., Any], operands: Operands, may_alias:
     if tape.read:
         raise RuntimeError(f"{name}: a composite must get every tensor that it uses as an operand.")
 
-    storages = list({each._storage: None for each in outputs if each is not None and each._storage.slot < 0})
+    storages = list(
+        {each._storage: None for each in outputs if each is not None and each._storage.slot < 0}
+    )
     results: list[Result | None] = []
     for each in outputs:
         if each is None:
@@ -60,14 +68,22 @@ def trace(name: str, forward: Callable[..., Any], operands: Operands, may_alias:
         source = storages.index(storage) if storage.slot < 0 else ~storage.slot
         shared = not _stands_alone(each, [other for other in outputs if other is not each])
         shared |= sum(other is each for other in outputs) > 1
-        results.append(Result(layout(of.dtype, of.shape, of.strides, of.physical), source, each._offset, shared))
+        results.append(
+            Result(
+                layout(of.dtype, of.shape, of.strides, of.physical), source, each._offset, shared
+            )
+        )
 
     entries, kept = tape.entries, [~storage.slot for storage in storages]
-    constants = {slot: tape.arguments[slot] for slot in argument_layouts(entries) if slot >= len(operands)}
+    constants = {
+        slot: tape.arguments[slot] for slot in argument_layouts(entries) if slot >= len(operands)
+    }
     targets = {locate(entry[1 + at])[0] for entry in entries for at in entry[0].writes}
 
     def emit(views: Sequence[View | None], buffers: Sequence[Buffer]) -> list[Step]:
-        places: dict[int, tuple[Source, int]] = {x: (Number(value), 0) for x, value in constants.items()}
+        places: dict[int, tuple[Source, int]] = {
+            x: (Number(value), 0) for x, value in constants.items()
+        }
         places |= {slot: (view.source, view.offset) for slot, view in enumerate(views) if view}
         steps = expand(entries, places, dict(zip(kept, buffers, strict=True)))
         for step in steps:

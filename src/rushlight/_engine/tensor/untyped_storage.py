@@ -50,12 +50,19 @@ class UntypedStorage:
 
 
 def placed(
-    name: str, storage: Storage, of: dtypes.dtype, size: Sequence[int], stride: Sequence[int], start: int
+    name: str,
+    storage: Storage,
+    of: dtypes.dtype,
+    size: Sequence[int],
+    stride: Sequence[int],
+    start: int,
 ) -> Layout:
     """The layout of a tensor laid over a storage by hand, once it is known to lie within it."""
     shape, strides = shapes.integers((size,)), shapes.integers((stride,))
     if len(shape) != len(strides) or min((*shape, *strides, start)) < 0:
-        raise ShapeError(f"{name}: size {shape}, stride {strides} and offset {start} describe no tensor.")
+        raise ShapeError(
+            f"{name}: size {shape}, stride {strides} and offset {start} describe no tensor."
+        )
     found = layout(of, shape, strides)
     if found.numel and start * of.itemsize + found.nbytes > storage.nbytes:
         raise ShapeError(
@@ -90,10 +97,12 @@ class StorageMethods:
             of, start = self.dtype, operator.index(storage_offset)
             size = (storage.nbytes // of.itemsize - start,) if size is None else size
             stride = shapes.dense_strides(size) if stride is None else stride
-            source = wrap(storage, placed("set_", storage, of, size, stride, start), start * of.itemsize)
+            source = wrap(
+                storage, placed("set_", storage, of, size, stride, start), start * of.itemsize
+            )
         self.data = source
         self._counter[0] += 1
-        return self  # type: ignore[no-any-return]
+        return self
 
     def resize_(self: Any, *sizes: int | Sequence[int]) -> Tensor:
         """Take a new shape over the same bytes in storage order, growing the storage if need be."""
@@ -108,4 +117,4 @@ class StorageMethods:
                 ctypes.memmove(storage.address, old.address, old.nbytes)
                 self._base = None
             rebind(self, wrap(storage, new, offset))
-        return self  # type: ignore[no-any-return]
+        return self

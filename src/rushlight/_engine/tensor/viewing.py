@@ -1,4 +1,4 @@
-"""The dispatch of views: operations that make a new layout for the same storage, and run nothing."""
+"""The dispatch of views: they make a new layout for the same storage, and run nothing."""
 
 from __future__ import annotations
 
@@ -73,7 +73,9 @@ def share(x: Tensor, new: Layout, offset: int) -> Tensor:
     view = wrap(x._storage, new, offset, x._counter)
     view._base = x if x._base is None else x._base
     # What is cut off from its base's history must not join it again after a write.
-    cut_off = (x._base is not None and x._seen is None) or (x._requires_grad and not local.state.grad_enabled)
+    cut_off = (x._base is not None and x._seen is None) or (
+        x._requires_grad and not local.state.grad_enabled
+    )
     view._seen = None if cut_off else x._counter[0]
     return view
 

@@ -44,7 +44,9 @@ class Bin:
             memory = np.empty(self.nbytes + ALIGNMENT, np.uint8)
         except (MemoryError, ValueError):
             release_cache()
-            raise OutOfMemoryError(f"Out of memory: could not allocate {self.nbytes:,} bytes.") from None
+            raise OutOfMemoryError(
+                f"Out of memory: could not allocate {self.nbytes:,} bytes."
+            ) from None
         self.owned += 1
         return Block(round_up(memory.ctypes.data, ALIGNMENT), memory)
 

@@ -120,17 +120,24 @@ class _Writer:
     def write(self) -> None:
         k, nest = self.k, self.nest
         place = self.evaluate(_Place([k.constant(0, int64)] * len(nest.walks), {}), 0)
-        loads = [(n, x.operand) for n, x in enumerate(nest.nodes) if x.operand is not None and not x.inputs]
+        loads = [
+            (n, x.operand)
+            for n, x in enumerate(nest.nodes)
+            if x.operand is not None and not x.inputs
+        ]
         crosswise = {
             node: operand
             for node, operand in loads
-            if self.pattern(operand)[-2:] == (UNIT, OTHER) and nest.operands[operand].kind == "memory"
+            if self.pattern(operand)[-2:] == (UNIT, OTHER)
+            and nest.operands[operand].kind == "memory"
         }
         per_column = sum(self.varies[node] & (_ROW | _LANE) == _LANE for node, _ in loads)
         in_blocks = crosswise or self.reductions(_ROW, _LANE) or per_column > 6
         with contextlib.ExitStack() as outer_loops:
             for dim in range(self.row_dim):
-                place = self.advance(place, dim, outer_loops.enter_context(k.loop(self.extent(dim))))
+                place = self.advance(
+                    place, dim, outer_loops.enter_context(k.loop(self.extent(dim)))
+                )
             place = self.evaluate(place, _OUTER)
             if in_blocks and self.lanes > 1 and not self.reductions(_LANE, 0):
                 self.in_blocks(place, crosswise)
@@ -149,13 +156,15 @@ class _Writer:
                 self.store(row, output, fold_lanes(total.value, output.combine))
 
     def in_blocks(self, outer: _Place, crosswise: dict[int, int]) -> None:
-        """Go down a few rows for each vector, so that what belongs to a column stays in registers."""
+        """Go down a few rows for each vector, so that a column's values stay in registers."""
         k, height = self.k, self.lanes if crosswise else BLOCK_ROWS
         with k.loop(self.extent(self.row_dim), step=height) as top:
             rows = minimum(self.extent(self.row_dim) - top, height)
             for column in self.vectors(self.advance(outer, self.row_dim, top)):
                 column = self.evaluate(column, _OUTER | _LANE)
-                squares = {node: self.square(column, each, rows) for node, each in crosswise.items()}
+                squares = {
+                    node: self.square(column, each, rows) for node, each in crosswise.items()
+                }
                 # So few terms can be summed in their own type.
                 totals = self.accumulators(self.reductions(_ROW, _LANE), self.value_type)
                 with k.loop(rows) as row:
@@ -192,7 +201,11 @@ class _Writer:
 
     def stride(self, walk: int, dim: int) -> Value:
         known = self.nest.walks[walk][dim]
-        return self.k.argument(f"stride{walk}_{dim}") if known == OTHER else self.k.constant(known, int64)
+        return (
+            self.k.argument(f"stride{walk}_{dim}")
+            if known == OTHER
+            else self.k.constant(known, int64)
+        )
 
     def advance(self, place: _Place, dim: int, index: Value) -> _Place:
         offsets = [
@@ -278,7 +291,11 @@ class _Writer:
                 continue
             assert output.combine
             running = totals[output].value
-            if output.combine is Combine.SUM and node.rule == MULTIPLY and node.dtype is running.dtype:
+            if (
+                output.combine is Combine.SUM
+                and node.rule == MULTIPLY
+                and node.dtype is running.dtype
+            ):
                 total = fma(known[node.inputs[0]], known[node.inputs[1]], running)
             else:
                 total = output.combine(running, value.to(running.dtype))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 from collections.abc import Sequence
 from typing import Literal
 
@@ -77,7 +76,9 @@ class _Walker:
 
     def widest(self, dims: Sequence[int], chunks: int) -> int:
         """The outermost of `dims` that makes enough chunks, or else the one that makes most."""
-        return max(dims, key=lambda dim: min(chunks, ceil_div(self.shape[dim], self.step(dim, chunks))))
+        return max(
+            dims, key=lambda dim: min(chunks, ceil_div(self.shape[dim], self.step(dim, chunks)))
+        )
 
 
 def schedule_loop(s: Schedule, loop: Loop) -> None:
@@ -106,12 +107,16 @@ def _schedule_reduction(walker: _Walker, outputs: list[Output], chunks: int) -> 
 
     def reduce(dim: int, block: Block, count: Amount, partials: dict[int, Affine]) -> None:
         for output in outputs:
+            assert output.combine
             of = walker.nest.operands[output.operand].dtype
-            s.call(loop_kernel.fill(output.combine, of), target=partials[output.operand], count=count)
+            s.call(
+                loop_kernel.fill(output.combine, of), target=partials[output.operand], count=count
+            )
         walker.call(dim, block, partials)
 
     def finish(output: Output, source: Affine, target: Affine, count: Amount, parts: int) -> None:
         types = walker.nest.operands[output.operand].dtype, walker.views[output.operand].dtype
+        assert output.combine
         routine = loop_kernel.merge(output.combine, *types)
         s.call(routine, source=source, target=target, count=count, parts=parts, pitch=pitch)
 
@@ -125,7 +130,9 @@ def _schedule_reduction(walker: _Walker, outputs: list[Output], chunks: int) -> 
             partials, count = scratch(step * strides[major]), block.size * strides[major]
             reduce(major, block, count, partials)
             for each in outputs:
-                finish(each, partials[each.operand], walker.moved(each.operand, major, block), count, 1)
+                finish(
+                    each, partials[each.operand], walker.moved(each.operand, major, block), count, 1
+                )
         return
     dim, chunks = (walker.widest(reduced, chunks), chunks) if reduced else (0, 1)
     step = walker.step(dim, chunks)
@@ -184,14 +191,18 @@ def _arrange(loop: Loop, views: list[View]) -> tuple[Ints, list[Ints]]:
         old: (0,) * padding + tuple([new[dim] for dim in dims])
         for old, new in zip(distinct, merged, strict=True)
     }
-    return (1,) * padding + tuple([shape[dim] for dim in dims]), [arranged[x.strides] for x in views]
+    return (1,) * padding + tuple([shape[dim] for dim in dims]), [
+        arranged[x.strides] for x in views
+    ]
 
 
 def _pattern(strides: Ints) -> Ints:
     pattern = [min(stride, OTHER) for stride in strides]
     # A unit stride further out matters only where the kernel transposes.
     first_special = len(strides) - (2 if pattern[-1] == OTHER else 1)
-    return tuple([OTHER if x == UNIT and dim < first_special else x for dim, x in enumerate(pattern)])
+    return tuple(
+        [OTHER if x == UNIT and dim < first_special else x for dim, x in enumerate(pattern)]
+    )
 
 
 def _kind(view: View) -> Literal["memory", "number", "position"]:

@@ -136,7 +136,9 @@ class _Product:
         column_blocks = ceil_div(tasks, ceil_div(rows, row_step))
         return row_step, round_up(ceil_div(columns, column_blocks), self.panel)
 
-    def task(self, a: Affine, b: Affine, out: Affine, addend: Affine | None, *blocks: Block) -> None:
+    def task(
+        self, a: Affine, b: Affine, out: Affine, addend: Affine | None, *blocks: Block
+    ) -> None:
         """Schedule one task's share of the product, block by block along the depth."""
         s, (rows, columns, part) = self.s, blocks
         out_row, (b_row, b_column) = self.step.out.strides[-2], self.b_strides
@@ -145,7 +147,9 @@ class _Product:
             options |= {"accumulate": depth.number, "skip_addend": part.number}
             width, count = self.panel if self.packs_b else self.column_step, depth.size * self.unit
             with s.within(columns, self.columns, self.column_step, width) as panel:
-                right = Matrix(b + depth.start * (self.unit * b_row) + panel.start * b_column, b_row)
+                right = Matrix(
+                    b + depth.start * (self.unit * b_row) + panel.start * b_column, b_row
+                )
                 if self.packs_b:
                     right = self._packed(right.address, self.b_strides, (count, panel.size), width)
                 if addend is not None and self.step.addend:
@@ -171,7 +175,9 @@ class _Product:
         packed = self._packed(a, (self.a_depth, 1), (depth.size, rows.size), pitch)
         return Matrix(packed.address, 1), {"a_depth": pitch}
 
-    def _packed(self, source: Affine, strides: Ints, size: tuple[Amount, Amount], pitch: int) -> Matrix:
+    def _packed(
+        self, source: Affine, strides: Ints, size: tuple[Amount, Amount], pitch: int
+    ) -> Matrix:
         packed = self.s.scratch(self.dtype, self.depth_step * self.unit * pitch)
         copy_block(self.s, self.dtype, size, (source, strides), (packed, (pitch, 1)))
         return Matrix(packed, pitch)
@@ -195,7 +201,7 @@ def schedule_contraction(s: Schedule, step: Contraction) -> None:
     grid += [(product.rows, product.row_step), (product.columns, product.column_step)]
     with s.parallel(*grid, (product.units, product.part_step), worthwhile=tasks > 1) as blocks:
         a, b, out, *addend = (
-            sum((block.start * stride for block, stride in zip(blocks, each, strict=False)), start)
+            start + sum(block.start * stride for block, stride in zip(blocks, each, strict=False))
             for start, each in zip(starts, strides, strict=True)
         )
         out += blocks[-1].number * results
@@ -203,4 +209,6 @@ def schedule_contraction(s: Schedule, step: Contraction) -> None:
     if parts > 1:
         with s.parallel((results, 1 << 13)) as (block,):
             source, target = starts[2] + block.start, s.address(step.out) + block.start
-            s.call(merge, source=source, target=target, count=block.size, parts=parts, pitch=results)
+            s.call(
+                merge, source=source, target=target, count=block.size, parts=parts, pitch=results
+            )

@@ -27,7 +27,7 @@ def tiles(target: Target) -> list[Tile]:
 
 @kernel
 def multiply(k: Kernel, of: dtype) -> None:
-    """`out = a @ b`, plus `out` itself if `accumulate`, or else plus `addend` unless null or skipped.
+    """`out = a @ b`, plus `out` if `accumulate`, or else plus `addend` unless null or skipped.
 
     `a` is read where it lies. Its row `i` starts at `row_table[i]`, or without a table at
     `i * a_row`. Its depth is `segments` runs of `run` elements `a_depth` apart, and segment `j`

@@ -58,13 +58,18 @@ def _evaluate_arguments(k: Kernel, instruction: Pointer, context: Pointer, into:
         into[recipe[cap]] = minimum(into[recipe[cap]], recipe[cap + 1])
 
 
-def _call_kernel(k: Kernel, instruction: Pointer, arguments: Pointer, fault: Pointer, code: Pointer) -> None:
+def _call_kernel(
+    k: Kernel, instruction: Pointer, arguments: Pointer, fault: Pointer, code: Pointer
+) -> None:
     timings, start = code[TIMINGS], k.variable(0)
     with k.when(timings != 0, likely=False):
         start.value = threads.clock(k)
     k.call(instruction[TARGET], arguments, fault)
     with k.when(timings != 0, likely=False):
-        entry, end = k.pointer_to(timings, int64) + instruction[LABEL] * TIMING_WORDS, threads.clock(k)
+        entry, end = (
+            k.pointer_to(timings, int64) + instruction[LABEL] * TIMING_WORDS,
+            threads.clock(k),
+        )
         (entry + ELAPSED).atomic("add", end - start.value)
         (entry + NEGATED_START).atomic("max", -start.value)
         (entry + END).atomic("max", end)

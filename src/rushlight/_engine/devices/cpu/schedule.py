@@ -35,7 +35,9 @@ class Affine:
         if isinstance(other, int):
             return Affine(self.constant + other * self.unit, self.terms, self.base, self.unit)
         other *= self.unit
-        return Affine(self.constant + other.constant, self.terms + other.terms, self.base, self.unit)
+        return Affine(
+            self.constant + other.constant, self.terms + other.terms, self.base, self.unit
+        )
 
     __radd__ = __add__
 
@@ -45,7 +47,9 @@ class Affine:
         return Affine(self.constant * factor, terms, cap=self.cap and self.cap * factor)
 
     def __rsub__(self, other: int) -> Affine:
-        return Affine(other - self.constant, tuple([(name, -stride) for name, stride in self.terms]))
+        return Affine(
+            other - self.constant, tuple([(name, -stride) for name, stride in self.terms])
+        )
 
 
 Amount = Affine | int
@@ -98,7 +102,8 @@ class Schedule:
         """The argument through which a kernel receives a view."""
         source, shift = view.source, Affine()
         if isinstance(source, Sliding):
-            source, shift = source.source, shift + self.tile * source.pitch
+            shift += self.tile * source.pitch
+            source = source.source
         if isinstance(source, Number):
             if source.slot is not None:
                 return Affine(base=source)
@@ -123,9 +128,13 @@ class Schedule:
         arguments = [named[name] for name in routine.parameters]
         if len(arguments) > runner.MAX_ARGUMENTS:
             raise RuntimeError(f"{self.step.origins[0]}: the operands have too many dimensions.")
-        self._open[-1].append(_Instruction(runner.CALL, routine.address, arguments, len(self.labels)))
+        self._open[-1].append(
+            _Instruction(runner.CALL, routine.address, arguments, len(self.labels))
+        )
         self.labels.append((self.step, routine, self._width))
-        self.touch([x.base for x in arguments if isinstance(x, Affine) and isinstance(x.base, Buffer)])
+        self.touch(
+            [x.base for x in arguments if isinstance(x, Affine) and isinstance(x.base, Buffer)]
+        )
 
     def touch(self, buffers: list[Buffer]) -> None:
         self._clock += 1
@@ -171,7 +180,9 @@ class Schedule:
             if self.threads == 1 or not worthwhile or max(counts) == 1:
                 yield [stack.enter_context(self.serial(*each)) for each in ranges]
                 return
-            indices = iter(stack.enter_context(self._loop(runner.PARALLEL, [n for n in counts if n > 1])))
+            indices = iter(
+                stack.enter_context(self._loop(runner.PARALLEL, [n for n in counts if n > 1]))
+            )
             self.is_parallel, self._width, self.threads = True, self.threads, 1
             yield [
                 _block(next(indices) if count > 1 else 0, *each)
@@ -208,7 +219,9 @@ def _bits_of(value: float) -> int:
     return int(struct.unpack("q", struct.pack("d", value))[0])
 
 
-def assemble(instructions: list[_Instruction], offsets: Mapping[Buffer, int], thread_pitch: int) -> list[int]:
+def assemble(
+    instructions: list[_Instruction], offsets: Mapping[Buffer, int], thread_pitch: int
+) -> list[int]:
     """Encode instructions for the runner, given where in the arena each planned buffer lies."""
     code: list[int] = []
     for kind, target, arguments, label, body in instructions:
@@ -232,5 +245,16 @@ def assemble(instructions: list[_Instruction], offsets: Mapping[Buffer, int], th
         inner = assemble(body, offsets, thread_pitch) if body else []
         start = runner.HEADER + len(bases) + len(terms) + len(caps)
         counts = len(arguments), len(terms) // 3, len(caps) // 2
-        code += [kind, start + len(inner), start, target, label, *counts, *bases, *terms, *caps, *inner]
+        code += [
+            kind,
+            start + len(inner),
+            start,
+            target,
+            label,
+            *counts,
+            *bases,
+            *terms,
+            *caps,
+            *inner,
+        ]
     return code

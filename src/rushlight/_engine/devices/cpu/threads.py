@@ -173,7 +173,9 @@ def default_size() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if asked.isdigit() and int(asked) > 0:
         return min(int(asked), MAX_THREADS)
-    cpus = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    cpus = (
+        os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    )
     # Hardware threads of one core share its vector units, so they count once.
     cores = {_read(f"/sys/devices/system/cpu/cpu{n}/topology/thread_siblings") or n for n in cpus}
     quota = _read("/sys/fs/cgroup/cpu.max").split() or [
@@ -214,4 +216,4 @@ def _restart_in_child() -> None:
 
 
 os.register_at_fork(after_in_child=_restart_in_child)
-atexit.register(lambda: _pool and _pool.stop())
+atexit.register(lambda: _pool.stop() if _pool else None)

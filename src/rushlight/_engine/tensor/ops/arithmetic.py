@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from ...core import dtypes
 from ...core.dtypes import Kind
@@ -58,7 +57,9 @@ def add(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | Non
 
 
 def _is_floating(operand: Operand) -> bool:
-    return operand.is_floating_point() if isinstance(operand, Tensor) else isinstance(operand, float)
+    return (
+        operand.is_floating_point() if isinstance(operand, Tensor) else isinstance(operand, float)
+    )
 
 
 def sub(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | None = None) -> Tensor:
@@ -141,7 +142,9 @@ def div(
     if rounding_mode is None:
         return _div.into(out, input, other)
     if rounding_mode not in ("trunc", "floor"):
-        raise RuntimeError(f"div: rounding_mode must be None, 'trunc' or 'floor', not {rounding_mode!r}.")
+        raise RuntimeError(
+            f"div: rounding_mode must be None, 'trunc' or 'floor', not {rounding_mode!r}."
+        )
     return _rounded_div.into(out, input, other, floored=rounding_mode == "floor")
 
 
@@ -177,7 +180,7 @@ def _pow(base: Value, exponent: Value) -> Value:
 @_pow.define_vjp
 def _pow_vjp(grad: Tensor, base: Tensor, exponent: Tensor, out: Tensor) -> Sequence[Tensor]:
     along_base = where(exponent == 0, 0, exponent * _pow(base, exponent - 1))
-    along_exponent = out * where((base == 0) & (exponent >= 0), 1, base).log()
+    along_exponent = out * where((base == 0) & (exponent >= 0), 1, base.to(out.dtype)).log()
     return grad * along_base, grad * along_exponent
 
 
@@ -213,7 +216,9 @@ def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tens
 @elementwise(cost=4, kinds=FLOATS)
 def _lerp(start: Value, end: Value, weight: Value) -> Value:
     is_near_start = abs(weight) < 0.5  # from the nearer end, so that both ends are exact
-    return fma(select(is_near_start, weight, weight - 1), end - start, select(is_near_start, start, end))
+    return fma(
+        select(is_near_start, weight, weight - 1), end - start, select(is_near_start, start, end)
+    )
 
 
 _lerp.define_vjp(
@@ -239,14 +244,24 @@ def _addcdiv(x: Tensor, first: Tensor, second: Tensor, value: Tensor) -> Tensor:
 
 
 def addcmul(
-    input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand = 1, out: Tensor | None = None
+    input: Tensor,
+    tensor1: Tensor,
+    tensor2: Tensor,
+    *,
+    value: Operand = 1,
+    out: Tensor | None = None,
 ) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
     return _addcmul.into(out, input, tensor1, tensor2, value)
 
 
 def addcdiv(
-    input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand = 1, out: Tensor | None = None
+    input: Tensor,
+    tensor1: Tensor,
+    tensor2: Tensor,
+    *,
+    value: Operand = 1,
+    out: Tensor | None = None,
 ) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
     return _addcdiv.into(out, input, tensor1, tensor2, value)

@@ -33,14 +33,20 @@ def _where(condition: Value, x: Value, y: Value) -> Value:
     return values.where(condition, x, y)
 
 
-_where.define_vjp(lambda grad, condition: (None, _where(condition, grad, 0), _where(condition, 0, grad)))
+_where.define_vjp(
+    lambda grad, condition: (None, _where(condition, grad, 0), _where(condition, 0, grad))
+)
 
 
 @overload
 def where(condition: Tensor) -> tuple[Tensor, ...]: ...
 @overload
-def where(condition: Tensor, input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor: ...
-def where(condition: Tensor, input: Any = None, other: Any = None, *, out: Tensor | None = None) -> Any:
+def where(
+    condition: Tensor, input: Operand, other: Operand, *, out: Tensor | None = None
+) -> Tensor: ...
+def where(
+    condition: Tensor, input: Any = None, other: Any = None, *, out: Tensor | None = None
+) -> Any:
     """`input` where `condition` holds and `other` elsewhere; alone, the indices where it holds."""
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
@@ -56,7 +62,9 @@ def _masked_fill(x: Tensor, mask: Tensor, value: Tensor) -> Tensor:
     return _where(~mask, x, value.to(x.dtype))  # this way round, the result is laid out as `x` is
 
 
-def masked_fill(input: Tensor, mask: Tensor, value: Operand, *, out: Tensor | None = None) -> Tensor:
+def masked_fill(
+    input: Tensor, mask: Tensor, value: Operand, *, out: Tensor | None = None
+) -> Tensor:
     """`input`, with `value` wherever `mask` is true."""
     return _masked_fill.into(out, input, mask, value)
 
@@ -67,10 +75,14 @@ def _shared_on_ties(grad: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
 
 _maximum, _minimum = Elementwise(values.maximum), Elementwise(values.minimum)
 _maximum.define_vjp(
-    lambda grad, running, new: [_shared_on_ties(grad, a < b, a == b) for a, b in ((running, new), (new, running))]
+    lambda grad, running, new: [
+        _shared_on_ties(grad, a < b, a == b) for a, b in ((running, new), (new, running))
+    ]
 )
 _minimum.define_vjp(
-    lambda grad, running, new: [_shared_on_ties(grad, a > b, a == b) for a, b in ((running, new), (new, running))]
+    lambda grad, running, new: [
+        _shared_on_ties(grad, a > b, a == b) for a, b in ((running, new), (new, running))
+    ]
 )
 maximum = binary(_maximum, "The larger of each pair of elements, or NaN if either is.")
 minimum = binary(_minimum, "The smaller of each pair of elements, or NaN if either is.")
@@ -96,7 +108,11 @@ _clamp_max.define_vjp(lambda grad, x, high: (_where(x <= high, grad, 0), _where(
 
 
 def clamp(
-    input: Tensor, min: Operand | None = None, max: Operand | None = None, *, out: Tensor | None = None
+    input: Tensor,
+    min: Operand | None = None,
+    max: Operand | None = None,
+    *,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Raise what is below `min` to it, and then lower what is above `max` to that."""
     if min is None and max is None:

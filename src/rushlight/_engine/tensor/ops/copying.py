@@ -27,9 +27,11 @@ def behind_batch(order: Ints | None) -> Ints | None:
 
 
 class _Copy(Primitive):
-    """A dense copy, with its dimensions in `order` as users see it and as `stored`, or as in `x`."""
+    """A dense copy that users see in `order` and that is `stored` in another, or else like `x`."""
 
-    def infer(self, x: Layout, *, dtype: DType, order: Ints | None = None, stored: Ints | None = None) -> Layout:
+    def infer(
+        self, x: Layout, *, dtype: DType, order: Ints | None = None, stored: Ints | None = None
+    ) -> Layout:
         if order is not None or not x.ndim:
             return dense(dtype, x.shape, order, stored)
         return following(dtype, x.shape, [x])
@@ -40,7 +42,9 @@ class _Copy(Primitive):
     def vjp(self, grad: Tensor) -> Tensor:
         return grad
 
-    def batch(self, x: Tensor, *, dtype: DType, order: Ints | None = None, stored: Ints | None = None) -> Tensor:
+    def batch(
+        self, x: Tensor, *, dtype: DType, order: Ints | None = None, stored: Ints | None = None
+    ) -> Tensor:
         return self(x, dtype=dtype, order=behind_batch(order), stored=behind_batch(stored))
 
 
@@ -62,7 +66,10 @@ class _Duplicate(Primitive):
 
 
 def check_target(name: str, target: Layout) -> None:
-    if any(extent > 1 and not stride for extent, stride in zip(target.shape, target.strides, strict=True)):
+    if any(
+        extent > 1 and not stride
+        for extent, stride in zip(target.shape, target.strides, strict=True)
+    ):
         raise ShapeError(
             f"{name}: several elements of the {target} tensor being written share one memory "
             f"location, as after expand(). Write to a clone() of it."
@@ -81,7 +88,7 @@ class _Assign(Primitive):
     def lower(self, target: View, source: View) -> list[Step]:
         return [Loop.copying(target, source)]
 
-    def write_with_history(self, target: Tensor, source: Operand) -> Any:  # type: ignore[override]
+    def write_with_history(self, target: Tensor, source: Operand) -> Any:
         _overwritten.into(target, target, source)
 
     def batch(self, target: Tensor, source: Operand) -> None:
@@ -137,17 +144,17 @@ class CopyingMethods:
     def copy_(self: Any, src: Operand, non_blocking: bool = False) -> Tensor:
         """Overwrite the elements with those of `src`, broadcast and converted."""
         _assign(self, src)
-        return self  # type: ignore[no-any-return]
+        return self
 
     def fill_(self: Any, value: Operand) -> Tensor:
         """Set every element to a number, or to the value of a 0-d tensor."""
         if isinstance(value, Tensor) and value.ndim:
             raise ShapeError(f"fill_: the value must be a number or 0-d, but is {value._layout}.")
-        return self.copy_(value)  # type: ignore[no-any-return]
+        return self.copy_(value)
 
     def zero_(self: Any) -> Tensor:
         """Set every element to zero."""
-        return self.copy_(0)  # type: ignore[no-any-return]
+        return self.copy_(0)
 
     def is_contiguous(self: Any, memory_format: MemoryFormat = contiguous_format) -> bool:
         """Whether the elements lie in the order of `memory_format`, without gaps."""
@@ -161,7 +168,7 @@ class CopyingMethods:
     def contiguous(self: Any, memory_format: MemoryFormat = contiguous_format) -> Tensor:
         """The tensor itself if it is contiguous, and else a copy that is."""
         if self.is_contiguous(memory_format):
-            return self  # type: ignore[no-any-return]
+            return self
         return clone(self, memory_format=memory_format)
 
     def to(
@@ -192,22 +199,22 @@ class CopyingMethods:
         order = memory_format.order(of.ndim) if memory_format else None
         moves = order is not None and not self.is_contiguous(memory_format)
         if dtype in (None, of.dtype) and not (copy or any(flags[1:]) or moves or of.weak):
-            return self  # type: ignore[no-any-return]
+            return self
         if not isinstance(dtype, DType | None):
             raise TypeError(f"to: dtype must be a rushlight.dtype, not {dtype!r}.")
         return _copy(self, dtype=dtype or of.dtype, order=order)
 
     def type_as(self: Any, other: Tensor) -> Tensor:
         """The tensor with the type of `other`."""
-        return self.to(other)  # type: ignore[no-any-return]
+        return self.to(other)
 
     def cpu(self: Any) -> Tensor:
         """The tensor in main memory."""
-        return self.to("cpu")  # type: ignore[no-any-return]
+        return self.to("cpu")
 
     def cuda(self: Any, device: DeviceLike = None, non_blocking: bool = False) -> Tensor:
         """The tensor on an NVIDIA GPU."""
-        return self.to("cuda" if device is None else device)  # type: ignore[no-any-return]
+        return self.to("cuda" if device is None else device)
 
     half, bfloat16 = _as_type(dtypes.float16), _as_type(dtypes.bfloat16)
     float, double = _as_type(dtypes.float32), _as_type(dtypes.float64)

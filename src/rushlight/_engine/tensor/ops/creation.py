@@ -133,15 +133,27 @@ def empty(
     **options: Unpack[Options],
 ) -> Tensor:
     """A tensor whose elements are yet to be set."""
-    return _made(shape_of(sizes, size), None, chosen_type(dtype, options), options, None, memory_format)
+    return _made(
+        shape_of(sizes, size), None, chosen_type(dtype, options), options, None, memory_format
+    )
 
 
-def zeros(*sizes: Sizes, size: Sequence[int] | None = None, dtype: DType | None = None, **options: Unpack[Options]) -> Tensor:
+def zeros(
+    *sizes: Sizes,
+    size: Sequence[int] | None = None,
+    dtype: DType | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
     """A tensor of zeros."""
     return _made(shape_of(sizes, size), 0, chosen_type(dtype, options), options)
 
 
-def ones(*sizes: Sizes, size: Sequence[int] | None = None, dtype: DType | None = None, **options: Unpack[Options]) -> Tensor:
+def ones(
+    *sizes: Sizes,
+    size: Sequence[int] | None = None,
+    dtype: DType | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
     """A tensor of ones."""
     return _made(shape_of(sizes, size), 1, chosen_type(dtype, options), options)
 
@@ -154,7 +166,13 @@ def _natural_type(*numbers: Any) -> DType:
     return (dtypes.bool_, dtypes.int64, dtypes.default)[widest]
 
 
-def full(size: Sequence[int], fill_value: Operand, *, dtype: DType | None = None, **options: Unpack[Options]) -> Tensor:
+def full(
+    size: Sequence[int],
+    fill_value: Operand,
+    *,
+    dtype: DType | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
     """A tensor that holds `fill_value` everywhere."""
     of = chosen_type(dtype, options, _natural_type(fill_value))
     return _made(shapes.integers(size), fill_value, of, options)
@@ -170,7 +188,9 @@ def full_like(
 ) -> Tensor:
     """A tensor like `input` that holds `fill_value` everywhere."""
     if not isinstance(input, Tensor):
-        raise TypeError(f"A tensor can be made like a Tensor, but not like a {type(input).__name__}.")
+        raise TypeError(
+            f"A tensor can be made like a Tensor, but not like a {type(input).__name__}."
+        )
     of = chosen_type(dtype, options, input.dtype)
     return _made(input.shape, fill_value, of, options, input, memory_format)
 
@@ -205,13 +225,17 @@ def arange(
     **options: Unpack[Options],
 ) -> Tensor:
     """The numbers from `start` up to but not including `end`, `step` apart."""
-    given = (0, start, step) if end is None else (start, end, step)
+    given: tuple[Any, ...] = (0, start, step) if end is None else (start, end, step)
     natural = dtypes.promote_types(_natural_type(*given), dtypes.int64)
     first, last, by = (each.item() if isinstance(each, Tensor) else each for each in given)
     if not by or not math.isfinite(first - last) or (last - first) * by < 0:
         raise RuntimeError(f"arange: steps of {by} do not lead from {first} to {last}.")
-    count = math.ceil((last - first) / by) if natural.is_floating_point else len(range(first, last, by))
-    return finished(_arange(first, by, count=count, dtype=chosen_type(dtype, options, natural)), **options)
+    count = (
+        math.ceil((last - first) / by) if natural.is_floating_point else len(range(first, last, by))
+    )
+    return finished(
+        _arange(first, by, count=count, dtype=chosen_type(dtype, options, natural)), **options
+    )
 
 
 @composite
@@ -219,9 +243,13 @@ def _eye(*, rows: int, columns: int, dtype: DType) -> Tensor:
     return (positions(rows)[:, None] == positions(columns)).to(dtype)
 
 
-def eye(n: int, m: int | None = None, *, dtype: DType | None = None, **options: Unpack[Options]) -> Tensor:
+def eye(
+    n: int, m: int | None = None, *, dtype: DType | None = None, **options: Unpack[Options]
+) -> Tensor:
     """A matrix with ones on its diagonal and zeros elsewhere."""
-    return finished(_eye(rows=n, columns=n if m is None else m, dtype=chosen_type(dtype, options)), **options)
+    return finished(
+        _eye(rows=n, columns=n if m is None else m, dtype=chosen_type(dtype, options)), **options
+    )
 
 
 @tensor_methods
@@ -238,22 +266,39 @@ class CreationMethods:
         return positions(self.shape[dim]).reshape(self.shape[dim], *[1] * (self.ndim - dim - 1))
 
     def new_full(
-        self: Any, size: Sequence[int], fill_value: Operand | None, *, dtype: DType | None = None, **options: Unpack[Options]
+        self: Any,
+        size: Sequence[int],
+        fill_value: Operand | None,
+        *,
+        dtype: DType | None = None,
+        **options: Unpack[Options],
     ) -> Tensor:
         """A tensor of this one's type that holds `fill_value` everywhere."""
-        return _made(shapes.integers(size), fill_value, chosen_type(dtype, options, self.dtype), options, self)
+        return _made(
+            shapes.integers(size),
+            fill_value,
+            chosen_type(dtype, options, self.dtype),
+            options,
+            self,
+        )
 
-    def new_empty(self: Any, *sizes: Sizes, size: Sequence[int] | None = None, **options: Any) -> Tensor:
+    def new_empty(
+        self: Any, *sizes: Sizes, size: Sequence[int] | None = None, **options: Any
+    ) -> Tensor:
         """A tensor of this one's type whose elements are yet to be set."""
-        return self.new_full(shape_of(sizes, size), None, **options)  # type: ignore[no-any-return]
+        return self.new_full(shape_of(sizes, size), None, **options)
 
-    def new_zeros(self: Any, *sizes: Sizes, size: Sequence[int] | None = None, **options: Any) -> Tensor:
+    def new_zeros(
+        self: Any, *sizes: Sizes, size: Sequence[int] | None = None, **options: Any
+    ) -> Tensor:
         """Zeros of this tensor's type."""
-        return self.new_full(shape_of(sizes, size), 0, **options)  # type: ignore[no-any-return]
+        return self.new_full(shape_of(sizes, size), 0, **options)
 
-    def new_ones(self: Any, *sizes: Sizes, size: Sequence[int] | None = None, **options: Any) -> Tensor:
+    def new_ones(
+        self: Any, *sizes: Sizes, size: Sequence[int] | None = None, **options: Any
+    ) -> Tensor:
         """Ones of this tensor's type."""
-        return self.new_full(shape_of(sizes, size), 1, **options)  # type: ignore[no-any-return]
+        return self.new_full(shape_of(sizes, size), 1, **options)
 
     def new_tensor(self: Any, data: Any, *, dtype: DType | None = None, **options: Any) -> Tensor:
         """A copy of `data` with this tensor's type."""

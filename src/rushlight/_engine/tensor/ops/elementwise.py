@@ -42,7 +42,8 @@ class _Types(NamedTuple):
 class Elementwise(Primitive):
     """Applies `function` to values of the operands' common type, which must be one of `kinds`.
 
-    The first `masks` operands are Boolean, and take no part in the promotion.
+    The first `masks` operands are Boolean, and take no part in the promotion. The result has
+    the common type too, unless `result` names another.
     """
 
     def __init__(
@@ -52,11 +53,13 @@ class Elementwise(Primitive):
         cost: int = 1,
         kinds: Sequence[Kind] = tuple(Kind),
         masks: int = 0,
+        result: dtype | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(name or function.__name__.strip("_"))
         self.function, self.promotion, self.cost = function, promotion, cost
         self.kinds, self.masks = kinds, masks
+        self.result = dtypes.bool_ if promotion is Promotion.COMPARISON else result
         self.differentiable = promotion is not Promotion.COMPARISON
 
     def signature(self) -> inspect.Signature:
@@ -71,18 +74,24 @@ class Elementwise(Primitive):
     def _types(self, operands: list[Layout]) -> _Types:
         masks, values = operands[: self.masks], operands[self.masks :]
         if any(each.dtype is not dtypes.bool_ for each in masks):
-            raise DTypeError(f"{self.name}: the condition must be Boolean, but is {masks[0].dtype}.")
+            raise DTypeError(
+                f"{self.name}: the condition must be Boolean, but is {masks[0].dtype}."
+            )
         common = result_type(values)
         if self.promotion is Promotion.FLOATING and not common.is_floating_point:
             common = dtypes.float64 if all(each.weak for each in values) else dtypes.default
-        if common.is_floating_point and all(x.weak for x in values) and not all(x.weak for x in masks):
+        if (
+            common.is_floating_point
+            and all(x.weak for x in values)
+            and not all(x.weak for x in masks)
+        ):
             common = dtypes.default
         if common.kind not in self.kinds:
             raise DTypeError(f"{self.name}: is not defined for {common} tensors.")
         compares = self.promotion is Promotion.COMPARISON
         # A number keeps its float32 precision in arithmetic on halves.
         rounded = [dtypes.arithmetic(common) if x.weak and not compares else common for x in values]
-        return _Types((*[dtypes.bool_] * len(masks), *rounded), dtypes.bool_ if compares else common)
+        return _Types((*[dtypes.bool_] * len(masks), *rounded), self.result or common)
 
     def infer(self, *operands: Layout, types: _Types, **_: Any) -> Layout:
         shape = shapes.broadcast(self.name, *[each.shape for each in operands])

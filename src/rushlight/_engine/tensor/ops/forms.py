@@ -37,7 +37,7 @@ def operator(function: Callable[..., Tensor], reflected: bool = False) -> Operat
     def method(self: Tensor, other: Any) -> Tensor:
         if not isinstance(other, _OPERAND_TYPES):
             if not isinstance(other, np.ndarray):
-                return NotImplemented  # type: ignore[no-any-return]
+                return NotImplemented
             other = as_tensor(other)
         return function(other, self) if reflected else function(self, other)
 
@@ -83,7 +83,7 @@ def unary(op: Op[Tensor], doc: str) -> Unary:
     def function(input: Tensor, *, out: Tensor | None = None) -> Tensor:
         return op(input) if out is None else op.into(out, input)
 
-    return _named(function, op.name, doc)  # type: ignore[no-any-return]
+    return _named(function, op.name, doc)
 
 
 def binary(op: Op[Tensor], doc: str) -> Binary:
@@ -92,7 +92,7 @@ def binary(op: Op[Tensor], doc: str) -> Binary:
     def function(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
         return op(input, other) if out is None else op.into(out, input, other)
 
-    return _named(function, op.name, doc)  # type: ignore[no-any-return]
+    return _named(function, op.name, doc)
 
 
 def _named(function: Callable[..., Tensor], name: str, doc: str) -> Any:

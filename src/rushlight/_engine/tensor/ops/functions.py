@@ -63,24 +63,41 @@ def _rsqrt(x: Value) -> Value:
 
 _SAME = Promotion.SAME
 neg = function(_neg, lambda grad: -grad, "`-input`.", _SAME, kinds=NUMBERS)
-abs = function(_abs, lambda grad, x: grad * sign(x), "The size of each element.", _SAME, kinds=NUMBERS)
+abs = function(
+    _abs, lambda grad, x: grad * x.sign(), "The size of each element.", _SAME, kinds=NUMBERS
+)
 sign = function(_sign, lambda grad: grad.new_zeros(grad.shape), "-1, 0 or 1, by the sign.", _SAME)
 relu = function(
-    _relu, lambda grad, out: where(out <= 0, 0, grad), "Zero for what is negative.", _SAME, kinds=NUMBERS
+    _relu,
+    lambda grad, out: where(out <= 0, 0, grad),
+    "Zero for what is negative.",
+    _SAME,
+    kinds=NUMBERS,
 )
 reciprocal = function(_reciprocal, lambda grad, out: -grad * out * out, "`1 / input`.", cost=4)
 sqrt = function(_sqrt, lambda grad, out: grad / (2 * out), "The square root.", cost=6)
 rsqrt = function(_rsqrt, lambda grad, out: -0.5 * grad * out**3, "`1 / sqrt(input)`.", cost=10)
 exp = function(maths.exp, lambda grad, out: grad * out, "e to the power of each element.", cost=16)
-expm1 = function(maths.expm1, lambda grad, out: grad * (out + 1), "`exp(input) - 1`, exact near 0.", cost=18)
+expm1 = function(
+    maths.expm1, lambda grad, out: grad * (out + 1), "`exp(input) - 1`, exact near 0.", cost=18
+)
 log = function(maths.log, lambda grad, x: grad / x, "The natural logarithm.", cost=24)
-log1p = function(maths.log1p, lambda grad, x: grad / (x + 1), "`log(1 + input)`, exact near 0.", cost=32)
-sin = function(maths.sin, lambda grad, x: grad * cos(x), "The sine, of radians.", cost=30)
+log1p = function(
+    maths.log1p, lambda grad, x: grad / (x + 1), "`log(1 + input)`, exact near 0.", cost=32
+)
+sin = function(maths.sin, lambda grad, x: grad * x.cos(), "The sine, of radians.", cost=30)
 cos = function(maths.cos, lambda grad, x: -grad * sin(x), "The cosine, of radians.", cost=30)
-tanh = function(maths.tanh, lambda grad, out: grad * (1 - out * out), "The hyperbolic tangent.", cost=24)
-sigmoid = function(maths.sigmoid, lambda grad, out: grad * out * (1 - out), "`1 / (1 + exp(-input))`.", cost=22)
+tanh = function(
+    maths.tanh, lambda grad, out: grad * (1 - out * out), "The hyperbolic tangent.", cost=24
+)
+sigmoid = function(
+    maths.sigmoid, lambda grad, out: grad * out * (1 - out), "`1 / (1 + exp(-input))`.", cost=22
+)
 erf = function(
-    maths.erf, lambda grad, x: 2 / math.sqrt(math.pi) * grad * exp(-x * x), "The error function.", cost=40
+    maths.erf,
+    lambda grad, x: 2 / math.sqrt(math.pi) * grad * exp(-x * x),
+    "The error function.",
+    cost=40,
 )
 
 
@@ -98,4 +115,4 @@ class FunctionMethods:
     erf, erf_ = erf, in_place(erf)
 
     def __pos__(self: Any) -> Tensor:
-        return self  # type: ignore[no-any-return]
+        return self

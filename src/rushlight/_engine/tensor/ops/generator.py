@@ -21,7 +21,15 @@ from ..dispatch import Primitive
 from ..exchange import from_values, values_of
 from ..tensor import Tensor
 
-__all__ = ["Generator", "default_generator", "get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"]
+__all__ = [
+    "Generator",
+    "default_generator",
+    "get_rng_state",
+    "initial_seed",
+    "manual_seed",
+    "seed",
+    "set_rng_state",
+]
 
 _BLOCK_BYTES = 16
 _claiming = threading.Lock()
@@ -58,7 +66,9 @@ class Generator:
     def set_state(self, new_state: Tensor) -> Self:
         """Go to a position that `get_state` gave."""
         if new_state.dtype is not dtypes.uint8 or new_state.shape != (16,):
-            raise RuntimeError(f"set_state: needs the 16 bytes of get_state, but got {new_state._layout}.")
+            raise RuntimeError(
+                f"set_state: needs the 16 bytes of get_state, but got {new_state._layout}."
+            )
         self._seed, self._used = values_of(new_state).copy().view("<u8").tolist()
         return self
 
@@ -87,9 +97,15 @@ class _Bits(Primitive):
 
     def lower(self, out: View, key: View, start: View, *, blocks: int, dtype: DType) -> list[Step]:
         plane = out._replace(dtype=dtypes.int64, shape=(blocks,))
-        operands = tuple(load(x.expanded((blocks,))) for x in (plane._replace(source=POSITIONS), key, start))
-        halves = [Expr(dtypes.int64, operands, rule=Rule(_philox, 60, half=half)) for half in (0, 1)]
-        return [Loop([Store(plane._replace(offset=8 * blocks * at), x) for at, x in enumerate(halves)])]
+        operands = tuple(
+            load(x.expanded((blocks,))) for x in (plane._replace(source=POSITIONS), key, start)
+        )
+        halves = [
+            Expr(dtypes.int64, operands, rule=Rule(_philox, 60, half=half)) for half in (0, 1)
+        ]
+        return [
+            Loop([Store(plane._replace(offset=8 * blocks * at), x) for at, x in enumerate(halves)])
+        ]
 
 
 _bits = _Bits("random")

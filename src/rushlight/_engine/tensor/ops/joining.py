@@ -36,7 +36,9 @@ def _joined_layout(parts: Sequence[Layout], dim: int) -> Layout:
     of = functools.reduce(dtypes.promote_types, [each.dtype for each in parts])
     shape = replaced(first.shape, dim, sum(each.shape[dim] for each in parts))
     last = shapes.channels_last_order(first.ndim)
-    shown_last = first.ndim in (4, 5) and all(x.order == last and not x.is_contiguous for x in parts)
+    shown_last = first.ndim in (4, 5) and all(
+        x.order == last and not x.is_contiguous for x in parts
+    )
     largest = max(parts, key=lambda each: each.numel)
     stored = largest.physical_order if largest.permuted else None
     return dense(of, shape, last if shown_last else None, stored)
@@ -45,7 +47,9 @@ def _joined_layout(parts: Sequence[Layout], dim: int) -> Layout:
 @composite
 def _cat(*parts: Tensor, dim: int) -> Tensor:
     whole = parts[0]._new_like(_joined_layout([each._layout for each in parts], dim))
-    for place, part in zip(_cut(whole, dim, [each.shape[dim] for each in parts]), parts, strict=True):
+    for place, part in zip(
+        _cut(whole, dim, [each.shape[dim] for each in parts]), parts, strict=True
+    ):
         place.copy_(part)
     return whole
 
@@ -61,7 +65,9 @@ def _tensors(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     return tensors
 
 
-def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None) -> Tensor:
+def cat(
+    tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
+) -> Tensor:
     """Join tensors along a dimension that they have."""
     parts = _tensors("cat", tensors)
     if not all(each.ndim for each in parts):
@@ -71,14 +77,18 @@ def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out
     if model is not None and model.ndim > 1:  # an empty vector joins anything
         parts = [x.reshape(replaced(model.shape, dim, 0)) if x.shape == (0,) else x for x in parts]
     while len(parts) > _MOST_PARTS:
-        parts = [_cat(*parts[at : at + _MOST_PARTS], dim=dim) for at in range(0, len(parts), _MOST_PARTS)]
+        parts = [
+            _cat(*parts[at : at + _MOST_PARTS], dim=dim) for at in range(0, len(parts), _MOST_PARTS)
+        ]
     return _cat.into(out, *parts, dim=dim)
 
 
 concat = concatenate = cat
 
 
-def stack(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None) -> Tensor:
+def stack(
+    tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
+) -> Tensor:
     """Join tensors of one shape along a new dimension."""
     first = _tensors("stack", tensors)[0]
     for at, each in enumerate(tensors):
@@ -110,7 +120,10 @@ class SplitBackward(Node):
         like = next((each for each in grads if each is not None), None)
         if like is None:
             return (None,)
-        parts = [like._new_like(of, 0) if x is None else x for x, of in zip(grads, self.layouts, strict=True)]
+        parts = [
+            like._new_like(of, 0) if x is None else x
+            for x, of in zip(grads, self.layouts, strict=True)
+        ]
         return ((stack if self.unbound else cat)(parts, self.dim),)
 
 
@@ -123,8 +136,10 @@ def _split(x: Tensor, dim: int, sizes: Ints | None) -> tuple[Tensor, ...]:
     return tuple(parts)
 
 
-def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
-    """Views of consecutive parts along `dim`: all of one size but the last, or of the sizes listed."""
+def split(
+    tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
+) -> tuple[Tensor, ...]:
+    """Views of consecutive parts along `dim`: of one size but the last, or of listed sizes."""
     if not tensor.ndim:
         raise ShapeError("split: a 0-d tensor has no dimension to be split along.")
     dim, given = shapes.wrap_dim(dim, tensor.ndim), split_size_or_sections
@@ -133,9 +148,15 @@ def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int 
         sizes = shapes.integers(given)
     else:
         size = operator.index(given)  # type: ignore[arg-type]
-        sizes = tuple(min(size, extent - at) for at in range(0, extent, size)) if size > 0 and extent else (min(size, 0),)
+        sizes = (
+            tuple(min(size, extent - at) for at in range(0, extent, size))
+            if size > 0 and extent
+            else (min(size, 0),)
+        )
     if sum(sizes) != extent or min(sizes, default=0) < 0:
-        raise ShapeError(f"split: {given} does not divide dimension {dim} of a {tensor._layout} tensor.")
+        raise ShapeError(
+            f"split: {given} does not divide dimension {dim} of a {tensor._layout} tensor."
+        )
     return _split(tensor, dim, sizes)
 
 

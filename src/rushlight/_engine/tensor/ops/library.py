@@ -14,13 +14,15 @@ from ..dispatch import Primitive
 
 
 class Library(Primitive):
-    """`function(*arrays, **settings)` returns a tuple of arrays with the layouts that `infer` gives.
+    """`function(*arrays, **settings)` returns a tuple of arrays, with the layouts of `infer`.
 
     Both must treat leading dimensions as a batch, so a setting that names a dimension counts from
     the end. The arrays are only lent, and must not be changed.
     """
 
-    def __init__(self, function: Callable[..., Any], infer: Callable[..., Layout | tuple[Layout, ...]]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], infer: Callable[..., Layout | tuple[Layout, ...]]
+    ) -> None:
         super().__init__(function.__name__.strip("_"))
         self.function, self.infer = function, infer
         parameters = inspect.signature(function).parameters.values()
@@ -37,6 +39,8 @@ class Library(Primitive):
         return self(*operands, **settings)
 
 
-def library(infer: Callable[..., Layout | tuple[Layout, ...]]) -> Callable[[Callable[..., Any]], Library]:
+def library(
+    infer: Callable[..., Layout | tuple[Layout, ...]],
+) -> Callable[[Callable[..., Any]], Library]:
     """Make a NumPy function an operation. See `Library`."""
     return lambda function: Library(function, infer)

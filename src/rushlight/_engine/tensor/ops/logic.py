@@ -50,9 +50,13 @@ logical_and = binary(_logical_and, "Whether both elements are nonzero.")
 logical_or = binary(_logical_or, "Whether either element is nonzero.")
 logical_xor = binary(_logical_xor, "Whether exactly one of the elements is nonzero.")
 logical_not = unary(_logical_not, "Whether each element is zero.")
-bitwise_and = binary(Elementwise(Value.__and__, kinds=WHOLE, name="bitwise_and"), "`input & other`.")
+bitwise_and = binary(
+    Elementwise(Value.__and__, kinds=WHOLE, name="bitwise_and"), "`input & other`."
+)
 bitwise_or = binary(Elementwise(Value.__or__, kinds=WHOLE, name="bitwise_or"), "`input | other`.")
-bitwise_xor = binary(Elementwise(Value.__xor__, kinds=WHOLE, name="bitwise_xor"), "`input ^ other`.")
+bitwise_xor = binary(
+    Elementwise(Value.__xor__, kinds=WHOLE, name="bitwise_xor"), "`input ^ other`."
+)
 bitwise_not = unary(Elementwise(Value.__invert__, kinds=WHOLE, name="bitwise_not"), "`~input`.")
 bitwise_left_shift = binary(_bitwise_left_shift, "`input << other`.")
 bitwise_right_shift = binary(_bitwise_right_shift, "`input >> other`, keeping the sign.")

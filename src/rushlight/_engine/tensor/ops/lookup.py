@@ -32,7 +32,9 @@ class _Indexed(Primitive):
                 raise DTypeError(f"{what}: indices must be int64 or int32, but are {each.dtype}.")
         return shapes.broadcast(what, x.shape[len(indices) :], *[each.shape for each in indices])
 
-    def located(self, x: View, indices: Sequence[View], shape: Ints, what: str, wraps: bool) -> tuple[View, Expr]:
+    def located(
+        self, x: View, indices: Sequence[View], shape: Ints, what: str, wraps: bool
+    ) -> tuple[View, Expr]:
         """The view at index zero, and the checked offset from there."""
 
         def number(value: int) -> Expr:
@@ -40,9 +42,13 @@ class _Indexed(Primitive):
 
         offset, count = number(0), len(indices)
         for index, extent, stride in zip(indices, x.shape, x.strides, strict=False):
-            check = Check(OutOfRangeError, f"{what}: index {{}} is out of bounds for size {extent}.")
+            check = Check(
+                OutOfRangeError, f"{what}: index {{}} is out of bounds for size {extent}."
+            )
             bounds = number(-extent if wraps else 0), number(extent)
-            valid = Expr(dtypes.int64, (load(index.expanded(shape)).to(dtypes.int64), *bounds), check=check)
+            valid = Expr(
+                dtypes.int64, (load(index.expanded(shape)).to(dtypes.int64), *bounds), check=check
+            )
             offset = Expr(dtypes.int64, (offset, valid, bounds[1], number(stride)), rule=ADVANCE)
         reach = max(shapes.span(x.shape[:count], x.strides[:count]) - 1, 0)
         rest = x._replace(shape=x.shape[count:], strides=x.strides[count:], reach=reach)
@@ -61,11 +67,15 @@ class _Take(_Indexed):
     def infer(self, x: Layout, *indices: Layout, what: str, wraps: bool = False) -> Layout:
         return layout(x.dtype, self.walked(what, x, indices))
 
-    def lower(self, out: View, x: View, *indices: View, what: str, wraps: bool = False) -> list[Step]:
+    def lower(
+        self, out: View, x: View, *indices: View, what: str, wraps: bool = False
+    ) -> list[Step]:
         start, offset = self.located(x, indices, out.shape, what, wraps)
         return [Loop([Store(out, Expr(x.dtype, (offset,), start))])]
 
-    def vjp(self, grad: Tensor, x: Tensor, indices: Sequence[Tensor], what: str, wraps: bool) -> Tensor:
+    def vjp(
+        self, grad: Tensor, x: Tensor, indices: Sequence[Tensor], what: str, wraps: bool
+    ) -> Tensor:
         total = grad._new_like(x._layout, 0)
         put(total, grad, *indices, what=what, wraps=wraps, combine=Combine.SUM)
         return total
@@ -83,16 +93,24 @@ class _Put(_Indexed):
         check_target(what, x)
         shape = self.walked(what, x, indices)
         if shapes.broadcast(what, shape, values.shape) != shape:
-            raise ShapeError(f"{what}: {values} values do not fit the {list(shape)} places indexed.")
+            raise ShapeError(
+                f"{what}: {values} values do not fit the {list(shape)} places indexed."
+            )
 
     def lower(
-        self, x: View, values: View, *indices: View, what: str, wraps: bool = False, combine: Combine | None = None
+        self,
+        x: View,
+        values: View,
+        *indices: View,
+        what: str,
+        wraps: bool = False,
+        combine: Combine | None = None,
     ) -> list[Step]:
         shape = shapes.broadcast(what, x.shape[len(indices) :], *[each.shape for each in indices])
         start, offset = self.located(x, indices, shape, what, wraps)
         return [Loop([Store(start, load(values.expanded(shape)).to(x.dtype), combine, offset)])]
 
-    def write_with_history(self, x: Tensor, *others: Any, **settings: Any) -> Any:  # type: ignore[override]
+    def write_with_history(self, x: Tensor, *others: Any, **settings: Any) -> Any:
         _with_put.into(x, x, *others, **settings)
 
     def batch(self, x: Tensor, values: Operand, *indices: Tensor, **settings: Any) -> None:
@@ -104,7 +122,12 @@ take, put = _Take("take"), _Put("put")
 
 @composite
 def _with_put(
-    x: Tensor, values: Tensor, *indices: Tensor, what: str, wraps: bool = False, combine: Combine | None = None
+    x: Tensor,
+    values: Tensor,
+    *indices: Tensor,
+    what: str,
+    wraps: bool = False,
+    combine: Combine | None = None,
 ) -> Tensor:
     x = x.clone()
     put(x, values, *indices, what=what, wraps=wraps, combine=combine)
@@ -122,7 +145,7 @@ def _with_put_vjp(
 
 
 def indexed_along(x: Tensor, dim: int) -> Tensor:
-    """`x` for one index that runs along `dim`: that dimension in front, and extent 1 in its place."""
+    """`x` for one index along `dim`: that dimension in front, and extent 1 in its place."""
     return x.unsqueeze(0).transpose(0, dim + 1)
 
 
@@ -148,25 +171,35 @@ def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None =
 @composite
 def _index_add_(x: Tensor, index: Tensor, source: Tensor, *, dim: int) -> None:
     target, listed = _listed("index_add", x, dim, index)
-    needed = replaced(x.shape, shapes.wrap_dim(dim, x.ndim), index.numel()) if x.ndim else source.shape
+    needed = (
+        replaced(x.shape, shapes.wrap_dim(dim, x.ndim), index.numel()) if x.ndim else source.shape
+    )
     if source.shape != needed or source.dtype is not x.dtype:
-        raise ShapeError(f"index_add: the source must be {x.dtype.name}{list(needed)}, but is {source._layout}.")
+        raise ShapeError(
+            f"index_add: the source must be {x.dtype.name}{list(needed)}, but is {source._layout}."
+        )
     put(target, source, listed, what="index_add", combine=Combine.SUM)
 
 
-def index_add_(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Operand = 1) -> Tensor:
+def index_add_(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Operand = 1
+) -> Tensor:
     """`index_add`, in place."""
-    _index_add_(input, index, source if isinstance(alpha, int) and alpha == 1 else source * alpha, dim=dim)
+    _index_add_(
+        input, index, source if isinstance(alpha, int) and alpha == 1 else source * alpha, dim=dim
+    )
     return input
 
 
-def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Operand = 1) -> Tensor:
+def index_add(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Operand = 1
+) -> Tensor:
     """Add `alpha` times the entries of `source` along `dim` to those that `index` lists."""
     return index_add_(input.clone(), dim, index, source, alpha=alpha)
 
 
 def elementwise_target(what: str, x: Tensor, dim: int, index: Tensor) -> Tensor:
-    """`x` for an index that has an entry for each element, and may be shorter in other dimensions."""
+    """`x` for an index with an entry per element, which may be shorter in other dimensions."""
     x, shape = x if x.ndim else x.unsqueeze(0), index.shape or (1,)
     dim = shapes.wrap_dim(dim, x.ndim)
     if len(shape) != x.ndim or any(n > x.shape[at] for at, n in enumerate(shape) if at != dim):
@@ -182,10 +215,14 @@ def elementwise_target(what: str, x: Tensor, dim: int, index: Tensor) -> Tensor:
 
 @composite
 def _gather(x: Tensor, index: Tensor, *, dim: int) -> Tensor:
-    return take(elementwise_target("gather", x, dim, index), index, what="gather").reshape(index.shape)
+    return take(elementwise_target("gather", x, dim, index), index, what="gather").reshape(
+        index.shape
+    )
 
 
-def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False, out: Tensor | None = None) -> Tensor:
+def gather(
+    input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False, out: Tensor | None = None
+) -> Tensor:
     """For each element of `index`, the element of `input` that it names along `dim`."""
     if sparse_grad:
         raise NotImplementedError("gather: there are no sparse gradients; leave sparse_grad off.")

@@ -32,13 +32,17 @@ def unit_uniform(key: Tensor, start: Tensor, shape: Ints, of: DType) -> Tensor:
 
 
 @composite
-def _uniform(key: Tensor, start: Tensor, low: Tensor, high: Tensor, *, shape: Ints, dtype: DType) -> Tensor:
+def _uniform(
+    key: Tensor, start: Tensor, low: Tensor, high: Tensor, *, shape: Ints, dtype: DType
+) -> Tensor:
     drawn = (unit_uniform(key, start, shape, dtype) * (high - low) + low).to(dtype)
     return drawn.where(drawn < high, low)  # rounding must not reach the open end
 
 
 @composite
-def _normal(key: Tensor, start: Tensor, mean: Tensor, std: Tensor, *, shape: Ints, dtype: DType) -> Tensor:
+def _normal(
+    key: Tensor, start: Tensor, mean: Tensor, std: Tensor, *, shape: Ints, dtype: DType
+) -> Tensor:
     count = math.prod(shape)
     first, second = unit_uniform(key, start, (2, ceil_div(count, 2)), dtypes.arithmetic(dtype))
     # Box and Muller: a radius and an angle give two values, a quarter turn apart.
@@ -48,81 +52,136 @@ def _normal(key: Tensor, start: Tensor, mean: Tensor, std: Tensor, *, shape: Int
 
 
 @composite
-def _integers(key: Tensor, start: Tensor, low: Tensor, high: Tensor, *, shape: Ints, dtype: DType) -> Tensor:
+def _integers(
+    key: Tensor, start: Tensor, low: Tensor, high: Tensor, *, shape: Ints, dtype: DType
+) -> Tensor:
     words = bits(key, start, math.prod(shape), dtypes.int64) & (2**63 - 1)
     return (words % (high - low) + low).to(dtype).view(shape)
 
 
-def draw_uniform(shape: Ints, of: DType, generator: Generator | None, low: Number = 0, high: Number = 1) -> Tensor:
-    return _uniform(*claim(generator, math.prod(shape)), float(low), float(high), shape=shape, dtype=of)
+def draw_uniform(
+    shape: Ints, of: DType, generator: Generator | None, low: Number = 0, high: Number = 1
+) -> Tensor:
+    return _uniform(
+        *claim(generator, math.prod(shape)), float(low), float(high), shape=shape, dtype=of
+    )
 
 
-def draw_normal(shape: Ints, of: DType, generator: Generator | None, mean: Number = 0, std: Number = 1) -> Tensor:
-    return _normal(*claim(generator, math.prod(shape) + 1), float(mean), float(std), shape=shape, dtype=of)
+def draw_normal(
+    shape: Ints, of: DType, generator: Generator | None, mean: Number = 0, std: Number = 1
+) -> Tensor:
+    return _normal(
+        *claim(generator, math.prod(shape) + 1), float(mean), float(std), shape=shape, dtype=of
+    )
 
 
-def draw_integers(shape: Ints, of: DType, generator: Generator | None, low: int, high: int) -> Tensor:
+def draw_integers(
+    shape: Ints, of: DType, generator: Generator | None, low: int, high: int
+) -> Tensor:
     least, most = dtypes.extremes(of)
     if not (least <= low < high <= most + 1 and high - low < 2**63 and high < 2**63):
-        raise RuntimeError(f"Random integers from {low} up to {high} are an empty range, or too wide for {of}.")
+        raise RuntimeError(
+            f"Random integers from {low} up to {high} are an empty range, or too wide for {of}."
+        )
     return _integers(*claim(generator, math.prod(shape)), low, high, shape=shape, dtype=of)
 
 
 def rand(
-    *sizes: Sizes, size: Sequence[int] | None = None, generator: Generator | None = None,
-    dtype: DType | None = None, **options: Unpack[Options],
+    *sizes: Sizes,
+    size: Sequence[int] | None = None,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    **options: Unpack[Options],
 ) -> Tensor:
     """Numbers drawn evenly from [0, 1)."""
-    return finished(draw_uniform(shape_of(sizes, size), chosen_type(dtype, options), generator), **options)
+    return finished(
+        draw_uniform(shape_of(sizes, size), chosen_type(dtype, options), generator), **options
+    )
 
 
 def randn(
-    *sizes: Sizes, size: Sequence[int] | None = None, generator: Generator | None = None,
-    dtype: DType | None = None, **options: Unpack[Options],
+    *sizes: Sizes,
+    size: Sequence[int] | None = None,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    **options: Unpack[Options],
 ) -> Tensor:
     """Numbers drawn from the standard normal distribution."""
-    return finished(draw_normal(shape_of(sizes, size), chosen_type(dtype, options), generator), **options)
+    return finished(
+        draw_normal(shape_of(sizes, size), chosen_type(dtype, options), generator), **options
+    )
 
 
-def rand_like(input: Tensor, *, generator: Generator | None = None, requires_grad: bool = False, **options: Any) -> Tensor:
+def rand_like(
+    input: Tensor,
+    *,
+    generator: Generator | None = None,
+    requires_grad: bool = False,
+    **options: Any,
+) -> Tensor:
     """A tensor like `input`, drawn evenly from [0, 1)."""
     return empty_like(input, **options).uniform_(generator=generator).requires_grad_(requires_grad)
 
 
-def randn_like(input: Tensor, *, generator: Generator | None = None, requires_grad: bool = False, **options: Any) -> Tensor:
+def randn_like(
+    input: Tensor,
+    *,
+    generator: Generator | None = None,
+    requires_grad: bool = False,
+    **options: Any,
+) -> Tensor:
     """A tensor like `input`, drawn from the standard normal distribution."""
     return empty_like(input, **options).normal_(generator=generator).requires_grad_(requires_grad)
 
 
 def randint(
-    *arguments: Any, low: int | None = None, high: int | None = None, size: Sequence[int] | None = None,
-    generator: Generator | None = None, dtype: DType | None = None, **options: Unpack[Options],
+    *arguments: Any,
+    low: int | None = None,
+    high: int | None = None,
+    size: Sequence[int] | None = None,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    **options: Unpack[Options],
 ) -> Tensor:
-    """`randint(low=0, high, size)`: integers drawn evenly from `low` up to but not including `high`."""
-    given = [*arguments, *[each for each in (low, high, size) if each is not None]]
+    """`randint(low=0, high, size)`: integers drawn evenly from `low` to `high - 1`."""
+    given: list[Any] = [*arguments, *[each for each in (low, high, size) if each is not None]]
     if len(given) not in (2, 3):
         raise TypeError("randint: needs (high, size) or (low, high, size).")
-    first, end, shape = [0, *given][-3:]
+    first, end, shape = given if len(given) == 3 else (0, *given)
     of = chosen_type(dtype, options, dtypes.int64)
-    return finished(draw_integers(shapes.integers(shape), of, generator, int(first), int(end)), **options)
+    return finished(
+        draw_integers(shapes.integers(shape), of, generator, int(first), int(end)), **options
+    )
 
 
-def randperm(n: int, *, generator: Generator | None = None, dtype: DType | None = None, **options: Unpack[Options]) -> Tensor:
+def randperm(
+    n: int,
+    *,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
     """The integers from 0 to `n - 1` in random order."""
     keys = values_of(draw_integers((n,), dtypes.int64, generator, 0, 2**62))
-    return finished(from_values(np.argsort(keys), chosen_type(dtype, options, dtypes.int64)), **options)
+    return finished(
+        from_values(np.argsort(keys), chosen_type(dtype, options, dtypes.int64)), **options
+    )
 
 
 @tensor_methods
 class RandomMethods:
-    def uniform_(self: Any, a: Number = 0, b: Number = 1, *, generator: Generator | None = None) -> Tensor:
+    def uniform_(
+        self: Any, a: Number = 0, b: Number = 1, *, generator: Generator | None = None
+    ) -> Tensor:
         """Fill with numbers drawn evenly from [a, b)."""
         if not a <= b:
             raise RuntimeError(f"uniform_: the range from {a} to {b} is empty.")
-        return self.copy_(draw_uniform(self.shape, self.dtype, generator, a, b))  # type: ignore[no-any-return]
+        return self.copy_(draw_uniform(self.shape, self.dtype, generator, a, b))
 
-    def normal_(self: Any, mean: Number = 0, std: Number = 1, *, generator: Generator | None = None) -> Tensor:
+    def normal_(
+        self: Any, mean: Number = 0, std: Number = 1, *, generator: Generator | None = None
+    ) -> Tensor:
         """Fill with numbers drawn from a normal distribution."""
         if not std >= 0:
             raise RuntimeError(f"normal_: std must not be negative, but is {std}.")
-        return self.copy_(draw_normal(self.shape, self.dtype, generator, mean, std))  # type: ignore[no-any-return]
+        return self.copy_(draw_normal(self.shape, self.dtype, generator, mean, std))

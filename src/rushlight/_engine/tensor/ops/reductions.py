@@ -36,10 +36,10 @@ class _Reduce(Primitive):
         self.combine = combine
 
     def infer(self, x: Layout, *, dims: Ints, keepdim: bool, dtype: DType) -> Layout:
-        if self.combine in (Combine.MAX, Combine.MIN) and dtype is not dtypes.bool_:
-            if builtins.any(x.shape[dim] == 0 for dim in dims):
-                error = ShapeError if len(dims) == x.ndim > 1 or x.shape == (0,) else IndexError
-                raise error(f"{self.name}: a {x} tensor has no elements along dimensions {dims}.")
+        needs_elements = self.combine in (Combine.MAX, Combine.MIN) and dtype is not dtypes.bool_
+        if needs_elements and 0 in [x.shape[dim] for dim in dims]:
+            error = ShapeError if len(dims) == x.ndim else IndexError
+            raise error(f"{self.name}: a {x} tensor has no elements along dimensions {dims}.")
         left = [dim for dim in range(x.ndim) if keepdim or dim not in dims]
         shape = [kept_shape(x.shape, dims)[dim] for dim in left]
         stored = tuple([left.index(dim) for dim in x.physical_order if dim in left])
@@ -49,8 +49,12 @@ class _Reduce(Primitive):
         if 0 in x.shape:
             return [Loop.copying(out, View.number(self.combine.identity(dtype), dtype))]
         remaining = iter(out.strides)
-        strides = [next(remaining) if keepdim or dim not in dims else 0 for dim in range(len(x.shape))]
-        target = out._replace(shape=kept_shape(x.shape, dims), strides=tuple(strides)).expanded(x.shape)
+        strides = [
+            next(remaining) if keepdim or dim not in dims else 0 for dim in range(len(x.shape))
+        ]
+        target = out._replace(shape=kept_shape(x.shape, dims), strides=tuple(strides)).expanded(
+            x.shape
+        )
         combine = self.combine if math.prod(x.shape) > math.prod(out.shape) else None
         return [Loop([Store(target, load(x).to(dtype), combine)])]
 
@@ -77,14 +81,18 @@ def _prod_vjp(grad: Tensor, x: Tensor, dims: Ints) -> Tensor:
     is_zero = x == 0
     factors, zeros = where(is_zero, 1, x), where(is_zero, x, 0)
     other_zeros = sum(is_zero, dims, True) - is_zero.long()
-    zero_factor = where(other_zeros == 0, 1, where(other_zeros == 1, sum(zeros, dims, True) - zeros, 0))
+    zero_factor = where(
+        other_zeros == 0, 1, where(other_zeros == 1, sum(zeros, dims, True) - zeros, 0)
+    )
     product = _prod(factors, dims=dims, keepdim=True, dtype=grad.dtype)
     return spread(grad, x, dims) * product / factors * zero_factor
 
 
 def _extreme_vjp(grad: Tensor, x: Tensor, out: Tensor, dims: Ints) -> Tensor:
     is_extreme = (x == spread(out, x, dims)) | (x != x)
-    return where(is_extreme, grad.reshape(kept_shape(x.shape, dims)) / sum(is_extreme, dims, True), 0)
+    return where(
+        is_extreme, grad.reshape(kept_shape(x.shape, dims)) / sum(is_extreme, dims, True), 0
+    )
 
 
 _amax.define_vjp(_extreme_vjp)
@@ -105,27 +113,45 @@ def _widened(x: Tensor) -> DType:
 
 
 def sum(
-    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None,
-    axis: Dims = None, keepdims: bool = False, out: Tensor | None = None,
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+    axis: Dims = None,
+    keepdims: bool = False,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The sum along `dim`, or of everything. Integers are summed as int64."""
     dims = reduced_dims(input, dim, axis)
-    return _sum.into(out, input, dims=dims, keepdim=keepdim or keepdims, dtype=dtype or _widened(input))
+    return _sum.into(
+        out, input, dims=dims, keepdim=keepdim or keepdims, dtype=dtype or _widened(input)
+    )
 
 
 def prod(
-    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None,
-    axis: Dims = None, keepdims: bool = False, out: Tensor | None = None,
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+    axis: Dims = None,
+    keepdims: bool = False,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The product along `dim`, or of everything."""
     dims = reduced_dims(input, dim, axis)
-    return _prod.into(out, input, dims=dims, keepdim=keepdim or keepdims, dtype=dtype or _widened(input))
+    return _prod.into(
+        out, input, dims=dims, keepdim=keepdim or keepdims, dtype=dtype or _widened(input)
+    )
 
 
 @composite
 def _mean(x: Tensor, *, dims: Ints, keepdim: bool, dtype: DType) -> Tensor:
     if not dtype.is_floating_point:
-        raise DTypeError(f"mean: needs floating-point elements, but got {dtype}. Use .float().mean().")
+        raise DTypeError(
+            f"mean: needs floating-point elements, but got {dtype}. Use .float().mean()."
+        )
     total = _sum(x, dims=dims, keepdim=keepdim, dtype=dtypes.arithmetic(dtype))
     return (total / count_of(x, dims)).to(dtype)
 
@@ -138,18 +164,31 @@ def count_of(x: Tensor, dims: Ints) -> int:
 
 
 def mean(
-    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None,
-    axis: Dims = None, keepdims: bool = False, out: Tensor | None = None,
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+    axis: Dims = None,
+    keepdims: bool = False,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The mean along `dim`, or of everything."""
     dims = reduced_dims(input, dim, axis)
-    return _mean.into(out, input, dims=dims, keepdim=keepdim or keepdims, dtype=dtype or input.dtype)
+    return _mean.into(
+        out, input, dims=dims, keepdim=keepdim or keepdims, dtype=dtype or input.dtype
+    )
 
 
 def _extreme(op: _Reduce, name: str, doc: str, of: DType | None = None) -> Any:
     def function(
-        input: Tensor, dim: Dims = None, keepdim: bool = False, *,
-        axis: Dims = None, keepdims: bool = False, out: Tensor | None = None,
+        input: Tensor,
+        dim: Dims = None,
+        keepdim: bool = False,
+        *,
+        axis: Dims = None,
+        keepdims: bool = False,
+        out: Tensor | None = None,
     ) -> Tensor:
         dims = reduced_dims(input, dim, axis)
         result = op(input, dims=dims, keepdim=keepdim or keepdims, dtype=of or input.dtype)
@@ -161,14 +200,20 @@ def _extreme(op: _Reduce, name: str, doc: str, of: DType | None = None) -> Any:
 
 amax = _extreme(_amax, "amax", "The largest element along `dim`, or of all.")
 amin = _extreme(_amin, "amin", "The smallest element along `dim`, or of all.")
-any = _extreme(_amax, "any", "Whether any element along `dim`, or any at all, is nonzero.", dtypes.bool_)
-all = _extreme(_amin, "all", "Whether all elements along `dim`, or all there are, are nonzero.", dtypes.bool_)
+any = _extreme(
+    _amax, "any", "Whether any element along `dim`, or any at all, is nonzero.", dtypes.bool_
+)
+all = _extreme(
+    _amin, "all", "Whether all elements along `dim`, or all there are, are nonzero.", dtypes.bool_
+)
 
 
 @composite
 def _locate(x: Tensor, *, dim: int, keepdim: bool, largest: bool) -> tuple[Tensor, Tensor]:
     if not x.shape[dim]:
-        raise IndexError(f"A {x._layout} tensor has no extreme along dimension {dim}, which is empty.")
+        raise IndexError(
+            f"A {x._layout} tensor has no extreme along dimension {dim}, which is empty."
+        )
     extreme = (amax if largest else amin)(x, dim, True)
     first = amin(where((x == extreme) | (x != x), x._positions(dim), x.shape[dim]), dim, keepdim)
     return extreme if keepdim else extreme.squeeze(dim), first
@@ -201,24 +246,45 @@ def _index_of_extreme(x: Tensor, dim: int | None, keepdim: bool, largest: bool) 
 
 
 def argmax(
-    input: Tensor, dim: int | None = None, keepdim: bool = False, *,
-    axis: int | None = None, keepdims: bool = False, out: Tensor | None = None,
+    input: Tensor,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    axis: int | None = None,
+    keepdims: bool = False,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The index of the first largest element along `dim`, or in the flattened tensor."""
-    return written(out, _index_of_extreme(input, axis if dim is None else dim, keepdim or keepdims, True))
+    return written(
+        out, _index_of_extreme(input, axis if dim is None else dim, keepdim or keepdims, True)
+    )
 
 
 def argmin(
-    input: Tensor, dim: int | None = None, keepdim: bool = False, *,
-    axis: int | None = None, keepdims: bool = False, out: Tensor | None = None,
+    input: Tensor,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    axis: int | None = None,
+    keepdims: bool = False,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The index of the first smallest element along `dim`, or in the flattened tensor."""
-    return written(out, _index_of_extreme(input, axis if dim is None else dim, keepdim or keepdims, False))
+    return written(
+        out, _index_of_extreme(input, axis if dim is None else dim, keepdim or keepdims, False)
+    )
 
 
 def _max_or_min(
-    largest: bool, input: Tensor, dim: Any = None, keepdim: bool = False, *,
-    other: Tensor | None = None, axis: int | None = None, keepdims: bool = False, out: Any = None,
+    largest: bool,
+    input: Tensor,
+    dim: Any = None,
+    keepdim: bool = False,
+    *,
+    other: Tensor | None = None,
+    axis: int | None = None,
+    keepdims: bool = False,
+    out: Any = None,
 ) -> Any:
     dim = axis if dim is None else dim
     if isinstance(dim, Tensor) or other is not None:
@@ -232,7 +298,9 @@ def _max_or_min(
 @overload
 def max(input: Tensor, other: Tensor = ..., *, out: Tensor | None = None) -> Tensor: ...
 @overload
-def max(input: Tensor, dim: int, keepdim: bool = False, *, out: Sequence[Tensor] | None = None) -> Located: ...
+def max(
+    input: Tensor, dim: int, keepdim: bool = False, *, out: Sequence[Tensor] | None = None
+) -> Located: ...
 def max(input: Tensor, *args: Any, **kwargs: Any) -> Any:
     """The largest element; with `dim`, the largest along it and their indices; or `maximum`."""
     return _max_or_min(True, input, *args, **kwargs)
@@ -241,7 +309,9 @@ def max(input: Tensor, *args: Any, **kwargs: Any) -> Any:
 @overload
 def min(input: Tensor, other: Tensor = ..., *, out: Tensor | None = None) -> Tensor: ...
 @overload
-def min(input: Tensor, dim: int, keepdim: bool = False, *, out: Sequence[Tensor] | None = None) -> Located: ...
+def min(
+    input: Tensor, dim: int, keepdim: bool = False, *, out: Sequence[Tensor] | None = None
+) -> Located: ...
 def min(input: Tensor, *args: Any, **kwargs: Any) -> Any:
     """The smallest element; with `dim`, the smallest along it and their indices; or `minimum`."""
     return _max_or_min(False, input, *args, **kwargs)
@@ -256,7 +326,9 @@ def sum_to_size(input: Tensor, *sizes: int | Sequence[int]) -> Tensor:
         raise ShapeError(f"sum_to_size: shape {shape} does not broadcast to {tuple(input.shape)}.")
     padded = (1,) * (input.ndim - len(shape)) + shape
     dims = tuple([dim for dim, extent in enumerate(padded) if extent != input.shape[dim]])
-    return (_sum(input, dims=dims, keepdim=True, dtype=_widened(input)) if dims else input).reshape(shape)
+    return (_sum(input, dims=dims, keepdim=True, dtype=_widened(input)) if dims else input).reshape(
+        shape
+    )
 
 
 @tensor_methods

@@ -11,7 +11,17 @@ from ...core import shapes
 from ...core.errors import ShapeError
 from ...core.shapes import integers, replaced, wrap_dim, wrap_dims
 from ..tensor import Tensor, alias, rebind, tensor_methods
-from .views import as_strided, diagonal_of, expanded, permuted, reshaped, resolve_shape, selected, sliced, windows
+from .views import (
+    as_strided,
+    diagonal_of,
+    expanded,
+    permuted,
+    reshaped,
+    resolve_shape,
+    selected,
+    sliced,
+    windows,
+)
 
 __all__ = [
     "as_strided", "broadcast_shapes", "broadcast_tensors", "broadcast_to", "diagonal", "flatten",
@@ -41,7 +51,11 @@ def view(input: Tensor, *sizes: Dims, size: Sequence[int] | None = None) -> Tens
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge the dimensions from `start_dim` to `end_dim` into one."""
-    shape, first, last = tuple(input.shape), wrap_dim(start_dim, input.ndim), wrap_dim(end_dim, input.ndim)
+    shape, first, last = (
+        tuple(input.shape),
+        wrap_dim(start_dim, input.ndim),
+        wrap_dim(end_dim, input.ndim),
+    )
     if first > last:
         raise ShapeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}.")
     if shape and first == last:
@@ -60,7 +74,9 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     if parts.count(-1) == 1 and all(parts):
         parts = replaced(parts, parts.index(-1), input.shape[dim] // -math.prod(parts))
     if not parts or math.prod(parts) != input.shape[dim]:
-        raise ShapeError(f"unflatten: sizes {tuple(sizes)} do not make up an extent of {input.shape[dim]}.")
+        raise ShapeError(
+            f"unflatten: sizes {tuple(sizes)} do not make up an extent of {input.shape[dim]}."
+        )
     return view(input, replaced(input.shape, dim, *parts))
 
 
@@ -68,7 +84,9 @@ def squeeze(input: Tensor, *dims: Dims, dim: Dims | None = None) -> Tensor:
     """Drop those of the given dimensions, or of all, that have extent 1."""
     given = integers(dims) if dims else dim
     chosen = range(input.ndim) if given is None else wrap_dims(given, input.ndim)
-    return reshaped(input, tuple([n for at, n in enumerate(input.shape) if n != 1 or at not in chosen]))
+    return reshaped(
+        input, tuple([n for at, n in enumerate(input.shape) if n != 1 or at not in chosen])
+    )
 
 
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
@@ -94,7 +112,9 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
 def t(input: Tensor) -> Tensor:
     """Swap the rows and the columns of a matrix."""
     if input.ndim > 2:
-        raise ShapeError(f"t: needs at most 2 dimensions, but got {input._layout}. Use transpose().")
+        raise ShapeError(
+            f"t: needs at most 2 dimensions, but got {input._layout}. Use transpose()."
+        )
     return transpose(input, 0, -1)
 
 
@@ -133,7 +153,9 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
         raise IndexError(f"narrow: start {start} is out of range for an extent of {extent}.")
     start += extent if start < 0 else 0
     if not 0 <= length <= extent - start:
-        raise ShapeError(f"narrow: {length} entries from {start} on do not fit an extent of {extent}.")
+        raise ShapeError(
+            f"narrow: {length} entries from {start} on do not fit an extent of {extent}."
+        )
     return sliced(input, dim, length, 1, start)
 
 
@@ -160,11 +182,18 @@ moveaxis = movedim
 
 def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if self._storage is None:
+            raise RuntimeError(f"{function.__name__}_: one example of a batch cannot change shape.")
         if self.is_leaf:
             rebind(self, function(alias(self), *args, **kwargs))
             return self
         before = alias(self)  # takes over the tensor's place in the graph
-        before._edge, before._requires_grad, before._base, before._seen = self._edge, True, self._base, self._seen
+        before._edge, before._requires_grad, before._base, before._seen = (
+            self._edge,
+            True,
+            self._base,
+            self._seen,
+        )
         after = function(before, *args, **kwargs)
         rebind(self, after)
         self._edge = after._edge or self._edge
@@ -177,10 +206,21 @@ def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 @tensor_methods
 class ShapingMethods:
     view, reshape, flatten, unflatten, ravel = view, reshape, flatten, unflatten, ravel
-    squeeze, squeeze_, unsqueeze, unsqueeze_ = squeeze, _in_place(squeeze), unsqueeze, _in_place(unsqueeze)
+    squeeze, squeeze_, unsqueeze, unsqueeze_ = (
+        squeeze,
+        _in_place(squeeze),
+        unsqueeze,
+        _in_place(unsqueeze),
+    )
     transpose, transpose_, t, t_ = transpose, _in_place(transpose), t, _in_place(t)
     permute, movedim, moveaxis, swapaxes, swapdims = permute, movedim, movedim, transpose, transpose
-    narrow, select, diagonal, as_strided, broadcast_to = narrow, select, diagonal, as_strided, broadcast_to
+    narrow, select, diagonal, as_strided, broadcast_to = (
+        narrow,
+        select,
+        diagonal,
+        as_strided,
+        broadcast_to,
+    )
 
     @property
     def T(self: Any) -> Tensor:

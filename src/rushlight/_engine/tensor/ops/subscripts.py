@@ -25,7 +25,7 @@ _MASKS = dtypes.bool_, dtypes.uint8
 
 
 def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None) -> Any:
-    """The indices of the nonzero elements: a row for each, or with `as_tuple` a tensor per dimension."""
+    """The indices of the nonzero elements: a row each, or `as_tuple` a tensor per dimension."""
     if as_tuple:
         return tuple(map(from_values, np.nonzero(np.atleast_1d(values_of(input)))))
     return written(out, from_values(np.argwhere(values_of(input)), dtypes.int64))
@@ -47,7 +47,9 @@ def _normalised(item: Any) -> Any:
         item = tensor(item, dtype=dtypes.int64 if is_empty_list else None)
     if isinstance(item, Tensor):
         if item.dtype.is_floating_point:
-            raise IndexError(f"Tensors used as indices must hold integers or Booleans, not {item.dtype}.")
+            raise IndexError(
+                f"Tensors used as indices must hold integers or Booleans, not {item.dtype}."
+            )
         is_batched = item._storage is None
         return item if item.ndim or item.dtype in _MASKS or is_batched else int(item)
     try:
@@ -85,21 +87,25 @@ def _viewed(x: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
             if item.dtype in _MASKS and not item.ndim:
                 x, item = x.unsqueeze(dim), item.unsqueeze(0)
             if item.dtype in _MASKS and item.shape != x.shape[dim : dim + item.ndim]:
-                raise IndexError(f"A {item._layout} mask does not match {x._layout} from dimension {dim} on.")
+                raise IndexError(
+                    f"A {item._layout} mask does not match {x._layout} from dimension {dim} on."
+                )
             tensors[dim] = item
             dim += _dims_used(item)
     return x, tensors
 
 
 def _without_masks(tensors: dict[int, Tensor]) -> dict[int, Tensor]:
-    indices = {}
+    indices: dict[int, Tensor] = {}
     for dim, item in tensors.items():
-        indices |= dict(enumerate(nonzero(item, as_tuple=True) if item.dtype in _MASKS else [item], dim))
+        indices |= dict(
+            enumerate(nonzero(item, as_tuple=True) if item.dtype in _MASKS else [item], dim)
+        )
     return indices
 
 
 def _arranged(x: Tensor, indices: Sequence[Tensor], dims: shapes.Ints) -> list[Tensor]:
-    """The operands of `take`. The indices' shape replaces adjacent `dims`, and otherwise comes first."""
+    """The operands of `take`. The indices' shape replaces adjacent `dims`, or else leads."""
     try:
         ndim = len(shapes.broadcast("index", *[each.shape for each in indices]))
     except ShapeError as error:
@@ -118,7 +124,9 @@ def _index(x: Tensor, *indices: Tensor, dims: shapes.Ints) -> Tensor:
 
 
 @composite
-def _index_put_(x: Tensor, values: Tensor, *indices: Tensor, dims: shapes.Ints, combine: Combine | None) -> None:
+def _index_put_(
+    x: Tensor, values: Tensor, *indices: Tensor, dims: shapes.Ints, combine: Combine | None
+) -> None:
     target, *arranged = _arranged(x, indices, dims)
     values = _fitted(values, target.ndim - len(dims))
     put(target, values, *arranged, what="index_put", wraps=True, combine=combine)
@@ -131,25 +139,37 @@ def _fitted(values: Tensor, ndim: int) -> Tensor:
     return values
 
 
-def _assign(x: Tensor, tensors: dict[int, Tensor], values: Operand, combine: Combine | None = None) -> None:
+def _assign(
+    x: Tensor, tensors: dict[int, Tensor], values: Operand, combine: Combine | None = None
+) -> None:
     if isinstance(values, Tensor) and values.ndim and values.dtype is not x.dtype:
-        raise DTypeError(f"index_put: the values must be {x.dtype} as the tensor is, but are {values.dtype}.")
+        raise DTypeError(
+            f"index_put: the values must be {x.dtype} as the tensor is, but are {values.dtype}."
+        )
+    is_single = not isinstance(values, Tensor) or not values.ndim
     (dim, mask), *others = tensors.items()
-    if mask.dtype is dtypes.bool_ and not (others or combine or getattr(values, "ndim", 0)):
+    if mask.dtype is dtypes.bool_ and not (others or combine) and is_single:
         x.masked_fill_(mask.reshape((*mask.shape, *[1] * (x.ndim - dim - mask.ndim))), values)
     else:
         indices = _without_masks(tensors)
         _index_put_(x, values, *indices.values(), dims=tuple(indices), combine=combine)
 
 
-def index_put_(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+def index_put_(
+    input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
+) -> Tensor:
     """`index_put`, in place."""
-    key = tuple(each.unsqueeze(0) if each.ndim == 0 and each.dtype not in _MASKS else each for each in indices)
+    key = tuple(
+        each.unsqueeze(0) if each.ndim == 0 and each.dtype not in _MASKS else each
+        for each in indices
+    )
     _assign(*_viewed(input, key), values, Combine.SUM if accumulate else None)
     return input
 
 
-def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+def index_put(
+    input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
+) -> Tensor:
     """A copy with `values` written at `indices`, or with `accumulate` added there."""
     return index_put_(input.clone(), indices, values, accumulate)
 

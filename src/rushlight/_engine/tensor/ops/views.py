@@ -38,14 +38,18 @@ def resolve_shape(x: Layout, wanted: Ints) -> tuple[Ints, bool]:
     if wanted.count(-1) == 1 and known > 0:
         target = replaced(wanted, wanted.index(-1), x.numel // known)
     if math.prod(target) != x.numel or min(target, default=0) < 0:
-        raise ShapeError(f"shape '{list(wanted)}' is invalid for input of size {x.numel}, a {x} tensor.")
+        raise ShapeError(
+            f"shape '{list(wanted)}' is invalid for input of size {x.numel}, a {x} tensor."
+        )
     return target, shapes.reshaped_strides(x.shape, x.strides, target) is not None
 
 
 class _Permute(ViewOp):
     def arrange(self, shape: Ints, strides: Ints, dims: Ints) -> Arranged:
         if len(dims) != len(shape):
-            raise ShapeError(f"permute: {dims} does not list all dimensions of shape {tuple(shape)}.")
+            raise ShapeError(
+                f"permute: {dims} does not list all dimensions of shape {tuple(shape)}."
+            )
         order = shapes.wrap_dims(dims, len(shape))
         return tuple([shape[dim] for dim in order]), tuple([strides[dim] for dim in order])
 
@@ -61,9 +65,14 @@ class _Expand(ViewOp):
         lead = len(wanted) - len(shape)
         kept = list(zip(shape, wanted[lead:], strict=False))
         target = (*wanted[:lead], *[old if new == -1 else new for old, new in kept])
-        if lead < 0 or min(target, default=0) < 0 or any(old != 1 and new not in (-1, old) for old, new in kept):
+        if (
+            lead < 0
+            or min(target, default=0) < 0
+            or any(old != 1 and new not in (-1, old) for old, new in kept)
+        ):
             raise ShapeError(
-                f"expand: shape {tuple(shape)} cannot expand to {wanted}; only an extent of 1 can grow."
+                f"expand: shape {tuple(shape)} cannot expand to {wanted}; "
+                "only an extent of 1 can grow."
             )
         return target, shapes.broadcast_strides(shape, strides, target)
 
@@ -110,12 +119,16 @@ class _Diagonal(_Part):
 
 
 class _Windows(ViewOp):
-    """Windows of `size` taps `dilation` apart, one every `step`. The taps are a new last dimension."""
+    """Windows of `size` taps `dilation` apart, one every `step`. Taps are the last dimension."""
 
-    def arrange(self, shape: Ints, strides: Ints, dim: int, size: int, step: int, dilation: int) -> Arranged:
+    def arrange(
+        self, shape: Ints, strides: Ints, dim: int, size: int, step: int, dilation: int
+    ) -> Arranged:
         spare = shape[dim] - (size - 1) * dilation - 1
         if size < 0 or step < 1 or spare < 0:
-            raise ShapeError(f"unfold: windows of {size}, {step} apart, do not fit an extent of {shape[dim]}.")
+            raise ShapeError(
+                f"unfold: windows of {size}, {step} apart, do not fit an extent of {shape[dim]}."
+            )
         new_strides = (*replaced(strides, dim, strides[dim] * step), strides[dim] * dilation)
         return (*replaced(shape, dim, spare // step + 1), size), new_strides
 

@@ -1,0 +1,151 @@
+"""Convolution and its two gradients. Each of the three has the other two as its derivative.
+
+Operands are (N, C, *space), and results are stored with channels last. Weights are
+(outputs, inputs per group, *taps).
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ...kernels.values import Value, fma
+from ..dispatch import composite
+from ..tensor import Tensor
+from .creation import positions
+from .elementwise import elementwise
+from .joining import stack
+from .products import contract
+from .windows import (
+    MOST_UNROLLED,
+    Axes,
+    Phase,
+    PhasePatches,
+    channels_first,
+    channels_last,
+    each_tap,
+    patches,
+    tap_dims,
+    transposed,
+)
+
+
+@elementwise(cost=9)
+def _weighted_sum(*pairs: Value) -> Value:
+    total = pairs[0] * pairs[1]
+    for value, weight in zip(pairs[2::2], pairs[3::2], strict=True):
+        total = fma(value, weight, total)
+    return total
+
+
+def _filtered(windows: Tensor, filters: Tensor, bias: Tensor | None) -> Tensor:
+    """(N, *outputs, *taps, C) times (groups, *taps, inputs, outputs), as (N, *outputs, C)."""
+    groups, *taps, inputs, outputs = filters.shape
+    if groups == 1:
+        return contract(windows, filters[0].contiguous(), bias, depth=len(taps) + 1)
+    if inputs == outputs == 1:
+        weights = filters[..., 0, 0].movedim(0, -1).contiguous()
+        if math.prod(taps) > MOST_UNROLLED:
+            result = (windows * weights).sum(tap_dims(len(taps)))
+        else:
+            pairs = zip(each_tap(windows, len(taps)), each_tap(weights, len(taps)), strict=True)
+            result = _weighted_sum(*itertools.chain(*pairs))
+    else:
+        by_group = windows.unflatten(-1, (groups, inputs)).movedim(-2, 0)
+        result = contract(by_group, filters.contiguous(), None, batch=1, depth=len(taps) + 1)
+        result = result.movedim(0, -2).flatten(-2)
+    return result if bias is None else result + bias
+
+
+def _by_group(weight: Tensor, groups: int) -> Tensor:
+    """(groups, *taps, inputs, outputs per group)."""
+    return weight.unflatten(0, (groups, len(weight) // groups)).movedim((1, 2), (-1, -2))
+
+
+@composite
+def convolution(
+    x: Tensor, weight: Tensor, bias: Tensor | None, *, axes: Axes, groups: int
+) -> Tensor:
+    return channels_first(
+        _filtered(patches(channels_last(x), axes), _by_group(weight, groups), bias), x
+    )
+
+
+@composite
+def transposed_convolution(
+    y: Tensor, weight: Tensor, bias: Tensor | None, *, axes: Axes, groups: int
+) -> Tensor:
+    filters = _by_group(weight, groups).mT.contiguous()
+    windows_of = PhasePatches(channels_last(y), axes)
+
+    def gather(phases: Sequence[Phase]) -> Tensor:
+        chosen = filters
+        for dim, (_, _, taps) in enumerate(phases, 1):
+            if len(taps) == 1:
+                chosen = chosen.narrow(dim, taps[0], 1)
+            else:
+                chosen = chosen.index_select(dim, positions(len(taps)) * taps.step + taps.start)
+        return _filtered(windows_of(phases), chosen, None)
+
+    x = transposed(axes, groups * weight.shape[1], y, gather)
+    return channels_first(x if bias is None else x + bias, y)
+
+
+@composite
+def filter_gradient(x: Tensor, y: Tensor, *, axes: Axes, groups: int) -> Tensor:
+    windows, y, space = patches(channels_last(x), axes), channels_last(y), len(axes)
+    inputs, outputs, taps = (
+        x.shape[1] // groups,
+        y.shape[-1] // groups,
+        [axis.taps for axis in axes],
+    )
+    places = tuple(range(space + 1))
+    if inputs == outputs == 1 and groups > 1:
+        if math.prod(taps) > MOST_UNROLLED:
+            sums = (windows * y[..., *[None] * space, :]).sum(places)
+        else:
+            sums = stack([(tap * y).sum(places) for tap in each_tap(windows, space)])
+        return sums.movedim(-1, 0).reshape(groups, 1, *taps).contiguous()
+    windows = windows.unflatten(-1, (groups, inputs)).movedim(-2, 0)
+    across = windows.movedim(tuple(range(1, space + 2)), tuple(range(-space - 1, 0)))
+    y = patches(y, tuple(axis._replace(taps=1, stride=1, before=0) for axis in axes))[
+        ..., *[0] * space, :
+    ]
+    sums = contract(
+        across, y.unflatten(-1, (groups, outputs)).movedim(-2, 0), None, batch=1, depth=space + 1
+    )
+    return sums.movedim((-1, -2), (1, 2)).contiguous().flatten(0, 1)
+
+
+def _channel_sums(grad: Tensor) -> Tensor:
+    return grad.sum((0, *range(2, grad.ndim)))
+
+
+@convolution.define_vjp
+def _convolution_vjp(
+    grad: Tensor, x: Tensor, weight: Tensor, needs: Sequence[bool], axes: Axes, groups: int
+) -> Any:
+    return (
+        transposed_convolution(grad, weight, None, axes=axes, groups=groups) if needs[0] else None,
+        filter_gradient(x, grad, axes=axes, groups=groups) if needs[1] else None,
+        _channel_sums(grad) if needs[2] else None,
+    )
+
+
+@transposed_convolution.define_vjp
+def _transposed_vjp(
+    grad: Tensor, y: Tensor, weight: Tensor, needs: Sequence[bool], axes: Axes, groups: int
+) -> Any:
+    return (
+        convolution(grad, weight, None, axes=axes, groups=groups) if needs[0] else None,
+        filter_gradient(grad, y, axes=axes, groups=groups) if needs[1] else None,
+        _channel_sums(grad) if needs[2] else None,
+    )
+
+
+@filter_gradient.define_vjp
+def _filter_gradient_vjp(grad: Tensor, x: Tensor, y: Tensor, axes: Axes, groups: int) -> Any:
+    settings = {"axes": axes, "groups": groups}
+    return transposed_convolution(y, grad, None, **settings), convolution(x, grad, None, **settings)

@@ -1,0 +1,3 @@
+"""Automatic differentiation: gradients of any order, and derivatives that users write."""
+
+from rushlight.autograd.function import Function

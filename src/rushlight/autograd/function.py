@@ -1,0 +1,5 @@
+"""Operations whose derivative the user writes."""
+
+
+class Function:
+    pass
