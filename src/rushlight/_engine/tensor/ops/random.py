@@ -147,7 +147,7 @@ def randint(
     given: list[Any] = [*arguments, *[each for each in (low, high, size) if each is not None]]
     if len(given) not in (2, 3):
         raise TypeError("randint: needs (high, size) or (low, high, size).")
-    first, end, shape = given if len(given) == 3 else (0, *given)
+    first, end, shape = given[0] if len(given) == 3 else 0, given[-2], given[-1]
     of = chosen_type(dtype, options, dtypes.int64)
     return finished(
         draw_integers(shapes.integers(shape), of, generator, int(first), int(end)), **options
