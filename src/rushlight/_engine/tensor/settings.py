@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..compiler import replay
-from ..core import dtypes
+from ..core import dtypes, options
 from ..devices.cpu import threads
 from . import dispatch
 from .state import flush
@@ -15,6 +15,16 @@ def forget_plans() -> None:
     flush()
     dispatch.plans.clear()
     replay.programs.clear()
+
+
+def get_option(name: str) -> bool:
+    return bool(getattr(options, name))
+
+
+def set_option(name: str, value: bool) -> None:
+    if bool(value) != get_option(name):
+        forget_plans()
+        setattr(options, name, bool(value))
 
 
 def get_num_threads() -> int:
