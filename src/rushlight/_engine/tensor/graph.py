@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+import traceback
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ..core import shapes
@@ -15,6 +16,10 @@ from .tensor import Tensor
 Gradients = Sequence[Tensor | None]
 Hook = Callable[[Tensor], Tensor | None]
 next_sequence = itertools.count().__next__
+detects_anomalies = False
+"""Whether nodes note where they were made, so that a failing backward pass can say."""
+checks_for_nan = True
+"""Whether a NaN gradient then counts as a failure."""
 
 
 class Node:
@@ -24,13 +29,16 @@ class Node:
 
     outputs = 1
     hooks: dict[int, list[Hook]] | None = None
-    """For each output, what to call with its gradient."""
+    """For each output, what to call with its gradient. None if no code of the user's runs here."""
     replayer: Any = None
     """Set if `compile` recorded the operation, so that it records the backward pass too."""
+    origin: traceback.StackSummary | None = None
 
     def __init__(self, edges: Sequence[Edge | None]) -> None:
         self.edges = edges
         self.sequence = next_sequence()
+        if detects_anomalies:
+            self.origin = traceback.extract_stack()
 
     def backward(self, grads: Gradients, keep: bool) -> Gradients:
         """A gradient for each edge. Unless told to `keep` it, let go of what was saved."""
@@ -40,12 +48,29 @@ class Node:
         return type(self).__name__
 
     @property
-    def next_functions(self) -> tuple[tuple[Node | Tensor | None, int], ...]:
-        """For each operand, the node or leaf that it came from and which output it was."""
-        return tuple(edge or (None, 0) for edge in self.edges)
+    def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
+        """For each operand, the node that it came from and which output it was."""
+        return tuple(
+            (AccumulateGrad(source) if isinstance(source, Tensor) else source, index)
+            for source, index in (edge or (None, 0) for edge in self.edges)
+        )
 
     def __repr__(self) -> str:
         return f"<{self.name()}>"
+
+
+class AccumulateGrad(Node):
+    """Shows a leaf, its `variable`, to those who walk the graph. The engine needs no such node."""
+
+    def __init__(self, variable: Tensor) -> None:
+        super().__init__(())
+        self.variable = variable
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, AccumulateGrad) and other.variable is self.variable
+
+    def __hash__(self) -> int:
+        return id(self.variable)
 
 
 Edge = tuple[Node | Tensor, int]
@@ -53,7 +78,7 @@ Edge = tuple[Node | Tensor, int]
 
 
 def backward_name(operation: str) -> str:
-    return operation.title().replace("_", "") + "Backward"
+    return operation.title().replace("_", "") + "Backward0"
 
 
 def edge_of(tensor: Tensor) -> Edge | None:
@@ -64,6 +89,18 @@ def edge_of(tensor: Tensor) -> Edge | None:
 
 def edges_of(operands: Sequence[Any]) -> list[Edge | None]:
     return [edge_of(each) if isinstance(each, Tensor) else None for each in operands]
+
+
+def ancestry(sources: Iterable[Node | Tensor], after: int = -1) -> list[Node]:
+    """The nodes that `sources` are or depend on, oldest first, back to the sequence `after`."""
+    found: set[Node] = set()
+    stack = list(sources)
+    while stack:
+        node = stack.pop()
+        if isinstance(node, Node) and node.sequence > after and node not in found:
+            found.add(node)
+            stack += [edge[0] for edge in node.edges if edge]
+    return sorted(found, key=lambda each: each.sequence)
 
 
 def changed_in_place(name: str, tensor: Tensor, version: int) -> AutogradError:
@@ -142,30 +179,42 @@ def link_view(view: Tensor, base: Tensor) -> None:
     """Derive a view's history from its base's, by their geometry alone."""
     view._seen = view._counter[0]
     if base._requires_grad:
-        view._edge = AsStridedBackward(edge_of(base), _Region.of(view, base)), 0
-        view._requires_grad = True
+        set_history(view, (AsStridedBackward(edge_of(base), _Region.of(view, base)), 0))
 
 
 def _catch_up(view: Tensor, base: Tensor) -> None:
     """A write through any alias may have given the base a new history."""
     is_own_leaf = view._requires_grad and view._edge is None
-    if view._seen is not None and not is_own_leaf and base._counter is view._counter:
+    if is_own_leaf or base._counter is not view._counter:
+        return
+    if view._seen is not None:
         link_view(view, base)
+    elif (own := view._edge) and (latest := base._edge) and _sequence(latest) > _sequence(own):
+        raise AutogradError(
+            "This tensor is a view that a custom Function returned, and its base has since been "
+            "modified inplace, which the Function's backward cannot account for. Return a clone."
+        )
+
+
+def _sequence(edge: Edge) -> int:
+    return edge[0].sequence if isinstance(edge[0], Node) else -1
 
 
 def check_writable(target: Tensor) -> None:
     """Refuse a recorded write that would lose a history."""
     base = target if target._base is None else target._base
-    if any(each._requires_grad and each._edge is None for each in (target, base)):
-        what = "a leaf" if base is target else "a view of a leaf"
+    if base is not target and target._seen is None:
+        raise AutogradError(
+            "A view that was made under no_grad(), or returned by a custom Function, is being "
+            "modified inplace while gradients are recorded. Change a clone of it, or make the "
+            "view and change it in the same mode."
+        )
+    is_leaf = target._requires_grad and target._edge is None
+    if is_leaf or (base._edge is None and (base._requires_grad or target._requires_grad)):
+        what = "a leaf" if is_leaf else "a view of a leaf"
         raise AutogradError(
             f"An in-place operation would change {what} tensor that requires grad. Do it under "
             f"no_grad(), or on a clone."
-        )
-    if base is not target and target._seen is None:
-        raise AutogradError(
-            "A view that was made under no_grad() is being changed in place while gradients are "
-            "recorded. Make the view and change it in the same mode."
         )
 
 
