@@ -99,6 +99,16 @@ class View(NamedTuple):
         )
         return self._replace(shape=shape, strides=strides)
 
+    def narrowed(self, dim: int, start: int, length: int) -> View:
+        offset = self.offset + start * self.strides[dim] * self.dtype.itemsize
+        return self._replace(offset=offset, shape=shapes.replaced(self.shape, dim, length))
+
+    def as_matrix(self) -> View:
+        """A contiguous view with all dimensions but the last merged."""
+        return self._replace(
+            shape=(math.prod(self.shape[:-1]), self.shape[-1]), strides=(self.shape[-1], 1)
+        )
+
     def same_elements(self, other: View) -> bool:
         """Whether both give the same element for every index."""
         return (

@@ -205,6 +205,81 @@ class Contraction(Template):
         return dict(pairs) if len(dict(pairs)) == len(set(pairs)) else None
 
 
+class _Window3x3(Template):
+    """Relates images `x` (N, H, W, C), `filters` (9, C, K) and `y` (N, H', W', K), with stride 1.
+
+    Channels have unit strides in both images. `x` is padded with zeros, `before` of them in front.
+    """
+
+    def __init__(
+        self,
+        x: View,
+        filters: View,
+        y: View,
+        before: tuple[int, int],
+        bias: View | None = None,
+        flipped: bool = False,
+    ) -> None:
+        self.x, self.filters, self.y, self.before = x, filters, y, before
+        self.bias, self.flipped = bias, flipped
+
+    @property
+    def flops(self) -> int:  # type: ignore[override]
+        return 2 * 9 * math.prod(self.y.shape) * self.x.shape[3]
+
+    def split_dims(self) -> dict[View, int | None] | None:
+        return dict.fromkeys(self.views) | {self.x: 0, self.y: 0}
+
+    def directly(self) -> list[Step]:
+        """The same work as a contraction."""
+        raise NotImplementedError
+
+    def _windows(self) -> tuple[list[Step], View]:
+        """Steps that pad `x`, and its windows: (N, H', W', 3, 3, C)."""
+        x, (images, height, width, _) = self.x, self.y.shape
+        room = View.temporary(x.dtype, (images, height + 2, width + 2, x.shape[3]))
+        inside = room
+        for dim, before in enumerate(self.before, 1):
+            start = min(max(before, 0), room.shape[dim])
+            length = max(min(x.shape[dim] + before, room.shape[dim]) - start, 0)
+            x, inside = x.narrowed(dim, start - before, length), inside.narrowed(dim, start, length)
+        steps: list[Step] = [Loop.copying(room, View.number(0, x.dtype))]
+        steps += [] if 0 in x.shape else [Loop.copying(inside, x)]
+        image, row, pixel, _ = room.strides
+        taps, corner = ((-row, -pixel), 2 * (row + pixel)) if self.flipped else ((row, pixel), 0)
+        shape, strides = (images, height, width, 3, 3, x.shape[3]), (image, row, pixel, *taps, 1)
+        return steps, View(room.source, x.dtype, corner * x.dtype.itemsize, shape, strides)
+
+
+class Convolution3x3(_Window3x3):
+    """Computes `y`, plus `bias`. If `flipped`, the taps count backwards."""
+
+    READS, WRITES = ("x", "filters", "bias"), ("y",)
+
+    def directly(self) -> list[Step]:
+        (steps, windows), y = self._windows(), self.y
+        packed = View.temporary(y.dtype, self.filters.shape)
+        out = y.as_matrix()
+        product = Contraction(
+            windows, packed.as_matrix(), self.bias and self.bias.expanded(out.shape), out, 3
+        )
+        return [*steps, Loop.copying(packed, self.filters), product]
+
+
+class FilterGradient3x3(_Window3x3):
+    """Computes the gradient of `filters`, given that of `y`."""
+
+    READS, WRITES = ("x", "y"), ("filters",)
+
+    def directly(self) -> list[Step]:
+        (steps, windows), y = self._windows(), self.y
+        dense, sums = (View.temporary(y.dtype, each.shape) for each in (y, self.filters))
+        product = Contraction(
+            windows.permuted((3, 4, 5, 0, 1, 2)), dense.as_matrix(), None, sums.as_matrix(), 3
+        )
+        return [*steps, Loop.copying(dense, y), product, Loop.copying(self.filters, sums)]
+
+
 class LibraryCall(Step):
     """A Python function that fills output arrays from input arrays, between native segments."""
 

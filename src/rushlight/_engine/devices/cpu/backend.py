@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from ...kernels.steps import Contraction, Loop, Step, Tiles
+from ...kernels.steps import Contraction, Convolution3x3, FilterGradient3x3, Loop, Step, Tiles
 from .loops import schedule_loop
 from .matmul import schedule_contraction
 from .schedule import Amount, Schedule, at_most
+from .winograd import schedule_winograd
 
 
 def schedule_step(s: Schedule, step: Step) -> None:
@@ -14,10 +15,23 @@ def schedule_step(s: Schedule, step: Step) -> None:
         schedule_loop(s, step)
     elif isinstance(step, Contraction):
         schedule_contraction(s, step)
+    elif isinstance(step, (Convolution3x3, FilterGradient3x3)):
+        with schedule_winograd(s, step):
+            _schedule_in_place_of(s, step, step.directly())
     elif isinstance(step, Tiles):
         _schedule_tiles(s, step)
     else:
         raise TypeError(f"The CPU has no schedule for {type(step).__name__}.")
+
+
+def _schedule_in_place_of(s: Schedule, step: Step, parts: list[Step]) -> None:
+    """Schedule steps whose own buffers are scratch memory of `step`."""
+    given = {view.source for view in step.views}
+    for part in parts:
+        part.origins = step.origins
+        for buffer in part.buffers_written - given:
+            s.adopt(buffer)
+        schedule_step(s, part)
 
 
 def _schedule_tiles(s: Schedule, tiles: Tiles) -> None:

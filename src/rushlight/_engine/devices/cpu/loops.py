@@ -147,12 +147,15 @@ def _schedule_reduction(walker: _Walker, outputs: list[Output], chunks: int) -> 
 def copy_block(
     s: Schedule,
     of: dtype,
-    extents: tuple[Amount, Amount],
+    extents: Sequence[Amount],
     source: tuple[Affine, Ints],
     target: tuple[Affine, Ints],
 ) -> None:
-    """Copy a matrix on the current thread. `source` and `target` are an address and strides."""
-    walks = [source[1], target[1]]
+    """Copy a block on the current thread. `source` and `target` are an address and strides."""
+    lanes = min(range(len(extents)), key=lambda dim: (target[1][dim], -dim))
+    order = sorted(range(len(extents)), key=lambda dim: (dim == lanes, -source[1][dim]))
+    extents = [extents[dim] for dim in order]
+    walks = [tuple([strides[dim] for dim in order]) for _, strides in (source, target)]
     operands = Operand("memory", of, 0), Operand("memory", of, 1)
     nest = Nest(tuple(map(_pattern, walks)), operands, (Node(of, (), 0),), (Output(1, 0),))
     _call(s, nest, extents, walks, [source[0], target[0]])

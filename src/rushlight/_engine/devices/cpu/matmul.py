@@ -76,7 +76,7 @@ def multiply_block(
     s.call(multiply(of), **(plain | options))
 
 
-def _even(extent: int, most: int, multiple: int = 1) -> int:
+def even_step(extent: int, most: int, multiple: int = 1) -> int:
     """The step that cuts `extent` into as few equal blocks as keep each near `most` or under."""
     return round_up(ceil_div(extent, ceil_div(extent, max(most, 1))), multiple)
 
@@ -114,7 +114,7 @@ class _Product:
         self.row_step, self.column_step = self._split(tasks // parts)
         # Down a transposed `a`, every step of the depth is another cache line.
         most = _PANEL_BYTES // (self.panel * self.dtype.itemsize) if self.a_depth == 1 else 256
-        self.depth_step = _even(ceil_div(self.units, parts), min(most, 1024) // self.unit)
+        self.depth_step = even_step(ceil_div(self.units, parts), min(most, 1024) // self.unit)
         self.part_step = round_up(ceil_div(self.units, parts), self.depth_step)
 
     def _split(self, tasks: int) -> tuple[int, int]:
@@ -124,7 +124,7 @@ class _Product:
             most_rows = 64 * self.tile_rows
         elif self.packs_b:  # each block of rows packs again, so the columns are cut first
             blocks = min(ceil_div(tasks, panels), max(self.s.threads, rows // 256))
-            return _even(rows, min(ceil_div(rows, blocks), 2048), self.tile_rows), self.panel
+            return even_step(rows, min(ceil_div(rows, blocks), 2048), self.tile_rows), self.panel
         elif columns > rows and panels >= tasks:
             most_rows = rows
         else:
@@ -132,7 +132,7 @@ class _Product:
             small_b = self.depth * columns * self.dtype.itemsize <= _PANEL_BYTES
             if small_b and panels > 1 and self.a_depth == 1:  # write `out` nearly in order
                 most_rows = min(most_rows, 8 * self.tile_rows)
-        row_step = _even(rows, most_rows, self.tile_rows)
+        row_step = even_step(rows, most_rows, self.tile_rows)
         column_blocks = ceil_div(tasks, ceil_div(rows, row_step))
         return row_step, round_up(ceil_div(columns, column_blocks), self.panel)
 

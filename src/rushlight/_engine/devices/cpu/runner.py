@@ -1,7 +1,7 @@
 """The native interpreter that runs a whole schedule of kernel calls in one call from Python.
 
-Code is a sequence of int64 instructions: call a kernel, loop, or loop in parallel. Each
-instruction is a header and then the recipe for its arguments, each of which is
+Code is a sequence of int64 instructions: call a kernel, loop, loop in parallel, or test a flag.
+Each instruction is a header and then the recipe for its arguments, each of which is
 
     min(cap, frame[slot] + constant + sum(stride * variable))
 
@@ -35,7 +35,7 @@ ZERO, CODE, ARENA, REPORT, FIRST_ARGUMENT = range(5)
 LENGTH, POOL, TIMINGS, FIRST_INSTRUCTION = range(4)
 # An instruction's header. For a loop, `TARGET` is its first variable and `BODY` where that starts.
 KIND, NEXT, BODY, TARGET, LABEL, ARGUMENTS, TERMS, CAPS, HEADER = range(9)
-CALL, SERIAL, PARALLEL = range(3)
+CALL, SERIAL, PARALLEL, CONDITIONAL = range(4)
 # What is recorded for each label while profiling.
 ELAPSED, NEGATED_START, END, TIMING_WORDS = range(4)
 # A thread's context. A parallel job is a context with its instruction and loop counts filled in.
@@ -90,6 +90,10 @@ def _define_run_block(k: Kernel, run_block: ir.Function, run_chunk: ir.Function)
             with k.when(instruction[KIND] == SERIAL), k.loop(arguments[0]) as index:
                 context[instruction[TARGET] + _VARIABLES] = index
                 k.call(run_block, body, following, context)
+            with k.when(instruction[KIND] == CONDITIONAL):
+                flag = k.pointer_to(arguments[0], int64).load()
+                with k.when(flag == arguments[1]):
+                    k.call(run_block, body, following, context)
             with k.when(instruction[KIND] == PARALLEL):
                 chunks = k.variable(1)
                 with k.loop(instruction[ARGUMENTS]) as axis:

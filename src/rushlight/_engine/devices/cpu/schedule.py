@@ -116,9 +116,13 @@ class Schedule:
 
     def scratch(self, of: dtype, count: int) -> Affine:
         """Memory that lasts for one turn of the enclosing loop."""
-        buffer = Buffer(count * of.itemsize, private=self._width > 1)
+        return Affine(base=self.adopt(Buffer(count * of.itemsize)), unit=of.itemsize)
+
+    def adopt(self, buffer: Buffer) -> Buffer:
+        """Make a new buffer scratch memory."""
+        buffer.private = self._width > 1
         self.declare(buffer)
-        return Affine(base=buffer, unit=of.itemsize)
+        return buffer
 
     def declare(self, buffer: Buffer) -> None:
         self._declared_at[buffer] = len(self._scopes)
@@ -158,6 +162,13 @@ class Schedule:
         else:
             with self._loop(runner.SERIAL, [count]) as (index,):
                 yield index
+
+    @contextlib.contextmanager
+    def when(self, flag: Affine, is_set: bool) -> Iterator[None]:
+        """Run the body if the int64 at `flag`, which a kernel has written, is 1 or else if it is 0."""
+        with self._loop(runner.CONDITIONAL, [flag, int(is_set)]):
+            self.touch([flag.base] if isinstance(flag.base, Buffer) else [])
+            yield
 
     @contextlib.contextmanager
     def serial(self, extent: int, step: int = 1) -> Iterator[Block]:

@@ -14,6 +14,7 @@ from typing import Any
 from ...kernels.values import Value, fma
 from ..dispatch import composite
 from ..tensor import Tensor
+from . import winograd
 from .creation import positions
 from .elementwise import elementwise
 from .joining import stack
@@ -27,6 +28,7 @@ from .windows import (
     channels_last,
     each_tap,
     patches,
+    phases_of,
     tap_dims,
     transposed,
 )
@@ -64,37 +66,59 @@ def _by_group(weight: Tensor, groups: int) -> Tensor:
     return weight.unflatten(0, (groups, len(weight) // groups)).movedim((1, 2), (-1, -2))
 
 
+def _by_winograd(x: Tensor, axes: Axes, groups: int, outputs: int) -> bool:
+    sizes = x.shape[1], outputs
+    return winograd.applies(x.dtype, axes, groups, *sizes) and winograd.pays_off(
+        len(x), axes, *sizes
+    )
+
+
 @composite
 def convolution(
     x: Tensor, weight: Tensor, bias: Tensor | None, *, axes: Axes, groups: int
 ) -> Tensor:
-    return channels_first(
-        _filtered(patches(channels_last(x), axes), _by_group(weight, groups), bias), x
-    )
+    filters = _by_group(weight, groups)
+    if _by_winograd(x, axes, groups, len(weight)):
+        return channels_first(winograd.convolve(channels_last(x), filters[0], bias, axes), x)
+    return channels_first(_filtered(patches(channels_last(x), axes), filters, bias), x)
+
+
+def _chosen_taps(filters: Tensor, phases: Sequence[Phase]) -> Tensor:
+    for dim, (_, _, taps) in enumerate(phases, 1):
+        if len(taps) == 1:
+            filters = filters.narrow(dim, taps[0], 1)
+        else:
+            filters = filters.index_select(dim, positions(len(taps)) * taps.step + taps.start)
+    return filters
 
 
 @composite
 def transposed_convolution(
     y: Tensor, weight: Tensor, bias: Tensor | None, *, axes: Axes, groups: int
 ) -> Tensor:
-    filters = _by_group(weight, groups).mT.contiguous()
-    windows_of = PhasePatches(channels_last(y), axes)
-
-    def gather(phases: Sequence[Phase]) -> Tensor:
-        chosen = filters
-        for dim, (_, _, taps) in enumerate(phases, 1):
-            if len(taps) == 1:
-                chosen = chosen.narrow(dim, taps[0], 1)
-            else:
-                chosen = chosen.index_select(dim, positions(len(taps)) * taps.step + taps.start)
-        return _filtered(windows_of(phases), chosen, None)
-
-    x = transposed(axes, groups * weight.shape[1], y, gather)
+    filters, channels = _by_group(weight, groups).mT, groups * weight.shape[1]
+    if all(axis.stride == 1 for axis in axes):
+        phases = [phases_of(axis)[0] for axis in axes]
+        back = tuple(phase.axis for phase in phases)
+        if _by_winograd(y, back, groups, channels):
+            filters = _chosen_taps(filters, phases[:-2])[0]
+            return channels_first(
+                winograd.convolve(channels_last(y), filters, bias, back, flipped=True), y
+            )
+    filters, windows_of = filters.contiguous(), PhasePatches(channels_last(y), axes)
+    x = transposed(
+        axes,
+        channels,
+        y,
+        lambda each: _filtered(windows_of(each), _chosen_taps(filters, each), None),
+    )
     return channels_first(x if bias is None else x + bias, y)
 
 
 @composite
 def filter_gradient(x: Tensor, y: Tensor, *, axes: Axes, groups: int) -> Tensor:
+    if _by_winograd(x, axes, groups, y.shape[1]):
+        return winograd.correlate(channels_last(x), channels_last(y), axes)
     windows, y, space = patches(channels_last(x), axes), channels_last(y), len(axes)
     inputs, outputs, taps = (
         x.shape[1] // groups,

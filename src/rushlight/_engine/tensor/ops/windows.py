@@ -96,7 +96,7 @@ class Phase(NamedTuple):
     """The original tap behind each of this window's."""
 
 
-def _phases(axis: Axis) -> list[Phase]:
+def phases_of(axis: Axis) -> list[Phase]:
     found = []
     spacing = axis.dilation // math.gcd(axis.stride, axis.dilation)
     for first in range(min(axis.stride, axis.inputs)):
@@ -123,7 +123,7 @@ def transposed(
     Inputs a stride apart are seen by the same taps. For each such phase, `gather` computes them
     as the outputs of a window with stride 1.
     """
-    choices = [_phases(axis) for axis in axes]
+    choices = [phases_of(axis) for axis in axes]
     if all(axis.stride == 1 for axis in axes):
         return gather([each[0] for each in choices])
     has_gaps = any(
@@ -144,7 +144,7 @@ class PhasePatches:
 
     def __init__(self, y: Tensor, axes: Axes) -> None:
         spans = [
-            [(-p.axis.before, p.axis.reach - p.axis.before) for p in _phases(x)] or [(0, 0)]
+            [(-p.axis.before, p.axis.reach - p.axis.before) for p in phases_of(x)] or [(0, 0)]
             for x in axes
         ]
         self.starts = [min(start for start, _ in each) for each in spans]
