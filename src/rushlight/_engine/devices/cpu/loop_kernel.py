@@ -32,6 +32,8 @@ class Operand(NamedTuple):
     kind: Literal["memory", "number", "position"]
     dtype: dtype
     walk: int
+    leads: bool = False
+    """Whether it is the one to prefetch its buffer, as no other operand on that is further on."""
 
 
 class Node(NamedTuple):
@@ -172,12 +174,20 @@ class _Writer:
                     for node, square in squares.items():
                         place.known[node] = (square + row * self.lanes).load(self.lanes)
                     self.emit(place, totals)
+                    self.prefetch(place, height)
                 for output, total in totals.items():
                     self.store(column, output, total.value)
 
+    def prefetch(self, place: _Place, rows: int) -> None:
+        """Ask for the next block. The processor does not foresee a walk down the columns."""
+        for number, operand in enumerate(self.nest.operands):
+            if operand.leads and operand.kind == "memory" and self.pattern(number)[-2:] == (OTHER, UNIT):
+                ahead = self.stride(operand.walk, self.row_dim) * rows
+                (self.pointer(place, number) + ahead).prefetch()
+
     def square(self, corner: _Place, operand: int, rows: Value) -> Pointer:
         """Transpose a square of an operand that is contiguous down the rows, onto the stack."""
-        k, lanes, (_, of, walk) = self.k, self.lanes, self.nest.operands[operand]
+        k, lanes, (_, of, walk, _) = self.k, self.lanes, self.nest.operands[operand]
         assert corner.mask is None or corner.mask.lanes == lanes
         source, stride = self.pointer(corner, operand), self.stride(walk, self.lane_dim)
         last = self.columns_left - 1
@@ -215,7 +225,7 @@ class _Writer:
         return _Place(offsets, dict(place.known), place.mask)
 
     def pointer(self, place: _Place, operand: int) -> Pointer:
-        _, of, walk = self.nest.operands[operand]
+        _, of, walk, _ = self.nest.operands[operand]
         return self.k.pointer(f"operand{operand}", of) + place.offsets[walk]
 
     def lane_offsets(self, operand: int) -> Value:
@@ -244,7 +254,7 @@ class _Writer:
         return place
 
     def read(self, place: _Place, operand: int, offset: Value | None = None) -> Value:
-        kind, of, walk = self.nest.operands[operand]
+        kind, of, walk, _ = self.nest.operands[operand]
         if kind == "number":
             passed_as = dtypes.float64 if of.is_floating_point else int64
             return self.k.argument(f"operand{operand}", passed_as).to(of)

@@ -8,7 +8,7 @@ from typing import Literal
 from ...core import shapes
 from ...core.dtypes import dtype
 from ...core.shapes import Ints, ceil_div, round_up
-from ...kernels.expressions import Expr, Number, Positions, Sliding, View
+from ...kernels.expressions import Expr, Number, Positions, Sliding, Source, View
 from ...kernels.steps import Loop
 from . import loop_kernel
 from .loop_kernel import OTHER, UNIT, Nest, Node, Operand, Output
@@ -32,8 +32,9 @@ class _Walker:
         self.walks = list(dict.fromkeys(self.strides))
         self.addresses = [s.address(view) for view in self.views]
 
+        leading = {_base(view): view for view in sorted(self.views, key=lambda x: x.offset)}
         operands = [
-            Operand(_kind(view), view.dtype, self.walks.index(strides))
+            Operand(_kind(view), view.dtype, self.walks.index(strides), leading[_base(view)] is view)
             for view, strides in zip(self.views, self.strides, strict=True)
         ]
         numbered: dict[Node, int] = {}  # equal nodes get one number, and are computed once
@@ -208,8 +209,11 @@ def _pattern(strides: Ints) -> Ints:
     )
 
 
+def _base(view: View) -> Source:
+    return view.source.source if isinstance(view.source, Sliding) else view.source
+
+
 def _kind(view: View) -> Literal["memory", "number", "position"]:
-    source = view.source.source if isinstance(view.source, Sliding) else view.source
-    if isinstance(source, Number):
+    if isinstance(_base(view), Number):
         return "number"
-    return "position" if isinstance(source, Positions) else "memory"
+    return "position" if isinstance(_base(view), Positions) else "memory"

@@ -10,6 +10,7 @@ from ...kernels.language import Kernel
 from ...kernels.memory import Pointer
 from ...kernels.target import Target
 from ...kernels.values import Value, fma, minimum, where
+from .caches import LINE_BYTES
 
 
 class Tile(NamedTuple):
@@ -67,6 +68,9 @@ def _panel(k: Kernel, of: dtype, tile: Tile, left: Value, last_mask: Value | Non
         # Past the last row, the tile repeats it: the same sums go to the same place again.
         numbers = [minimum(rows - 1, top + at) for at in range(tile.rows)]
         starts = _row_starts(k, k.pointer("a", of), numbers)
+        for number in numbers:  # what the next tile will write
+            for at in range(0, tile.vectors * lanes, LINE_BYTES // of.itemsize):
+                (out + (number + tile.rows) * out_row + at).prefetch()
         sums = [[k.variable(0, of, lanes) for _ in masks] for _ in numbers]
         b = k.variable((k.pointer("b", of) + left).address)
         with k.loop(k.argument("segments")) as segment:
