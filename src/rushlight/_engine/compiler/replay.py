@@ -13,28 +13,32 @@ from ..kernels.expressions import Buffer, Source
 from .fusion import fuse
 from .plan import argument, frame_format
 from .program import Program
-from .tape import Entry, Tape, argument_layouts, expand, locate
+from .tape import Alias, Entry, Tape, argument_layouts, expand, locate
 
 _MOST_PROGRAMS = 256
 _ON_SIGHT = 6
 """How many of a function's tapes are fused without waiting to see them again."""
-
-programs: dict[Hashable, Program] = {}
-_sightings: dict[int, int] = {}
+_LONGEST_HISTORY = 16
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Compilation:
-    """A tape that a function had fused, and the one before it."""
+    """A tape and its fused program."""
 
     entries: list[Entry]
     live: tuple[bool, ...]
+    """For each storage that the tape creates, whether Python could still reach it."""
+    aliases: list[Alias]
     program: Program
     seconds: float
 
 
+programs: dict[Hashable, Compilation] = {}
+_sightings: dict[int, int] = {}
+
+
 class Replayer:
-    """Runs the tapes of one compiled function, and keeps the history of what it fused."""
+    """Runs the tapes of one compiled function, and keeps the history of its programs."""
 
     def __init__(self) -> None:
         self.history: list[Compilation] = []
@@ -48,19 +52,20 @@ class Replayer:
         key = (*entries, live, *tape.aliases)
         kept = [each for each in fresh if each]
         try:
-            program = programs.get(key) or self._compile(key, tape, live)
-            if program is None:
+            compilation = programs.get(key) or self._compile(key, tape, live)
+            if compilation is None:
                 self.unfused_runs += 1
                 _run_entries(entries, arguments, fresh)
                 return
+            if compilation not in self.history:  # another function may have had it fused
+                self.history = [*self.history[1 - _LONGEST_HISTORY :], compilation]
             first = len(arguments)
-            arguments += [each.allocate() for each in kept]
             try:
-                program.run(arguments)
+                arguments += [each.allocate() for each in kept]
+                compilation.program.run(arguments)
             except BaseException as error:
-                for slot in program.unfinished(error):
-                    if slot >= first:
-                        kept[slot - first].address = None
+                for each in _unwritten(kept, first, compilation.program, error):
+                    each.address = None
                 raise
         except BaseException as error:
             for each in kept:
@@ -75,7 +80,7 @@ class Replayer:
                     each.tape, each.address = None, each.block[0]
             tape.clear()
 
-    def _compile(self, key: Hashable, tape: Tape, live: tuple[bool, ...]) -> Program | None:
+    def _compile(self, key: Hashable, tape: Tape, live: tuple[bool, ...]) -> Compilation | None:
         # The more a function has had fused, the more often a tape must recur to be worth it.
         seen = remember(_sightings, hash(key), _sightings.get(hash(key), 0) + 1, 4096)
         if self.compilations >= _ON_SIGHT * 2 ** (seen - 1):
@@ -90,11 +95,20 @@ class Replayer:
         formats = "".join(frame_format(layouts[slot]) for slot in range(len(layouts)))
         program = Program(fuse(expand(tape.entries, places, kept)), formats + "q" * len(kept))
         self.compilations += 1
-        self.history = [
-            *self.history[-15:],
-            Compilation(tape.entries, live, program, time.perf_counter() - start),
-        ]
-        return remember(programs, key, program, _MOST_PROGRAMS)
+        seconds = time.perf_counter() - start
+        compilation = Compilation(tape.entries, live, tape.aliases, program, seconds)
+        return remember(programs, key, compilation, _MOST_PROGRAMS)
+
+
+def _unwritten(
+    kept: list[Storage], first: int, program: Program, error: BaseException
+) -> list[Storage]:
+    """Those of the results, in the slots from `first` on, that `error` left without a value."""
+    if hasattr(error, "steps_done"):
+        return [kept[slot - first] for slot in program.unfinished(error) if slot >= first]
+    # An interrupt waits for native code to return. Any other error came before it started.
+    ran = kept and kept[-1].address and not program.library_calls
+    return [] if ran and isinstance(error, KeyboardInterrupt) else kept
 
 
 def _run_entries(entries: list[Entry], arguments: list[Any], kept: list[Storage | None]) -> None:
