@@ -21,7 +21,8 @@ SMOOTH = [
     "{x} + {x}.detach().amax({d}, keepdim=True)", "{x} * {y}.mean()", "{x}.softmax({d})",
     "{x}.cumsum({d}) / {n}", "{x}.flip({d})", "{x}.roll(1, {d})", "{x}.detach().sort({d})[0]",
     "fw.cat([{x}, {x} * 2], {d})", "fw.stack([{x}, {x}.cos()], {d})", "F.pad({x}, (1, 2))",
-    "{x} * fw.arange({x}.shape[-1]) / {x}.shape[-1]", "F.layer_norm({x} + {r}, {x}.shape[-1:], eps=0.1)",
+    "{x} * fw.arange({x}.shape[-1]) / {x}.shape[-1]",
+    "F.layer_norm({x}, {x}.shape[-1:], eps=0.1).contiguous()",
 ]  # fmt: skip
 # In float32, rounding would now and then put a value on the other side of a kink.
 KINKED = ["{x}.relu()", "{x}.clamp(-0.31, 0.43)", "fw.where({x} > 0.123, {y}, {z})"]
@@ -96,9 +97,8 @@ class Writer:
             pairs = zip(shape[::-1], y.shape[::-1], strict=False)
             return y.ndim <= len(shape) and all(b in (a, 1) for a, b in pairs)
 
-        noise = self.given(*shape) if "{r}" in template else None
         y, z, extent = self.pick(fits), self.pick(fits), (*shape, 1)[dim]
-        return template.format(x=x, y=y, z=z, d=dim, n=extent, r=noise)
+        return template.format(x=x, y=y, z=z, d=dim, n=extent)
 
     def inputs(self):
         program, rng, shape = self.program, self.random, self.shape
@@ -110,7 +110,9 @@ class Writer:
         self.tensors += program.lasting
         if rng.random() < 0.4:  # arguments whose overlap changes from call to call
             for start in rng.sample(["call % 2", "0", "1", "call // 3"], 2):
-                if name := self.define(program.before, f"{self.pick()}.narrow(3, {start}, {shape[3] - 1})"):
+                if name := self.define(
+                    program.before, f"{self.pick()}.narrow(3, {start}, {shape[3] - 1})"
+                ):
                     self.tensors.append(name)
         if rng.random() < 0.3:
             self.arrays.append(self.define(program.before, self.data(*shape, kind="array"), "a"))
@@ -148,8 +150,9 @@ class Writer:
         dims = sorted(rng.sample(range(len(shape)), rng.randint(1, len(shape))))
         over, count = f"{dims}, keepdim={rng.random() < 0.6}", math.prod(shape[d] for d in dims)
         forms = [
-            f"sum({over}) / {count}", f"mean({over})", f"detach().amin({over})", f"square().mean({over})",
+            f"sum({over}) / {count}", f"mean({over})", f"detach().amin({over})",
             f"var({over}, correction=0)", f"logsumexp({over})", f"detach().max({dims[0]})[0]",
+            f"square().mean({over})",
         ]  # fmt: skip
         self.value(f"{x}.{rng.choice(forms)}")
 

@@ -80,7 +80,7 @@ class EventList(list[FunctionEvent]):
         return EventList(totals.values())
 
     def by_kernel(self) -> EventList:
-        """One total for each kernel that the operations ran."""
+        """One total for each kernel of each operation, named `operation: kernel`."""
         return EventList(kernel for event in self for kernel in event.kernels).key_averages()
 
     def table(

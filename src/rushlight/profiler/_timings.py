@@ -24,9 +24,12 @@ def events_of(program: Program, timings: np.ndarray, thread: int) -> Iterator[Fu
     lie end to end, and share the time that the whole took by how long each kept the threads busy.
     """
     calls: dict[Step, Calls] = collections.defaultdict(list)
+    listed = {step for whole in program.steps for runs in _parts(whole) for step, _ in runs}
     for (step, routine, _), row in zip(program.labels, timings.tolist(), strict=True):
+        if step in listed:  # the others are fallbacks, scheduled within the step before them
+            owner = step
         if row[END]:
-            calls[step].append((routine.name if routine else "numpy", row))
+            calls[owner].append((routine.name if routine else "numpy", row))
     allocated: set[Buffer] = set()
     for whole in program.steps:
         parts = [runs for runs in _parts(whole) if any(calls[step] for step, _ in runs)]
@@ -72,7 +75,7 @@ def _add_work(event: FunctionEvent, runs: list[tuple[Step, int]], allocated: set
 def _add_kernels(event: FunctionEvent, calls: Calls, scale: float) -> None:
     durations: dict[str, float] = collections.defaultdict(float)
     for name, row in calls:
-        durations[name] += row[ELAPSED] * scale
+        durations[f"{event.name}: {name}"] += row[ELAPSED] * scale
     for name, duration in durations.items():
         start = event.start + event.cpu_time_total
         event.kernels.append(FunctionEvent(name, "kernel", start, event.thread, duration, duration))
