@@ -1,6 +1,6 @@
 """Layers, losses and the `Module` class that models are built from."""
 
-from rushlight.nn import functional, init, utils
+from rushlight.nn import attention, functional, init, utils
 from rushlight.nn.modules.activation import (
     ELU,
     GELU,
@@ -165,6 +165,7 @@ __all__ = [
     "Unfold",
     "Upsample",
     "ZeroPad2d",
+    "attention",
     "functional",
     "init",
     "utils",

@@ -1,0 +1,36 @@
+"""What several families of functions have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from rushlight._engine.api import Tensor
+from rushlight._engine.core import dtypes, shapes
+from rushlight._engine.core.errors import DTypeError
+from rushlight._engine.tensor.ops.windows import channels_first, channels_last
+
+
+def widened(name: str, x: Tensor) -> Tensor:
+    """`x` in the type that arithmetic on it is done in, so that halves are rounded only once."""
+    if not isinstance(x, Tensor) or x._layout.weak:
+        raise TypeError(f"{name}: needs a Tensor, but got a number or None.")
+    if not x.is_floating_point():
+        raise DTypeError(f"{name}: needs floating-point values, but got {x.dtype}. Use .float().")
+    return x.to(dtypes.arithmetic(x.dtype))
+
+
+def reduced(losses: Tensor, reduction: str) -> Tensor:
+    """The losses as they are, their sum or their mean."""
+    return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()
+
+
+def along_axes(x: Tensor, axes: int, change: Callable[[Tensor, int, int], Tensor]) -> Tensor:
+    """Apply `change(x, dim, axis)` to each of the last `axes` dimensions of `x`, the last first.
+
+    Channels that lie side by side in memory stay so, as convolutions like them.
+    """
+    last = x.ndim == axes + 2 and x._layout.physical_order == shapes.channels_last_order(x.ndim)
+    y, first = (channels_last(x), 1) if last else (x, x.ndim - axes)
+    for axis in reversed(range(axes)):
+        y = change(y, first + axis, axis)
+    return channels_first(y, x) if last else y

@@ -1,0 +1,198 @@
+"""Resizing of sequences, images and volumes, one axis at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from rushlight._engine import api as rl
+from rushlight._engine.api import Tensor, composite
+from rushlight._engine.core import dtypes, shapes
+from rushlight._engine.core.errors import ShapeError
+from rushlight.nn.functional import pooling
+from rushlight.nn.functional._shared import along_axes, widened
+
+__all__ = ["interpolate", "upsample"]
+
+Sizes = int | Sequence[int] | None
+Factors = float | Sequence[float] | None
+
+_ANY_RANK = ("nearest", "nearest-exact", "area")
+_AXES_OF_MODE = {"linear": 1, "bilinear": 2, "bicubic": 2, "lanczos": 2, "trilinear": 3}
+
+
+class _Axis(NamedTuple):
+    inputs: int
+    outputs: int
+    step: float
+    """How far apart neighbouring outputs lie, counted in inputs."""
+
+
+def _tent(distance: Tensor) -> Tensor:
+    return (1 - distance).clamp_min(0)
+
+
+def _cubic(distance: Tensor, a: float) -> Tensor:
+    """Keys's cubic convolution kernel, whose slope at distance 1 is `a`."""
+    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+    far = a * (distance - 1) * (distance - 2) ** 2
+    return rl.where(distance < 1, near, far.where(distance < 2, 0))
+
+
+def _lanczos(distance: Tensor) -> Tensor:
+    angle = math.pi * distance
+    lobes = 3 * angle.sin() * (angle / 3).sin() / (angle * angle)
+    return rl.where(distance < 1e-6, 1, lobes.where(distance < 3, 0))
+
+
+_SMOOTHING: dict[str, tuple[int, Callable[[Tensor], Tensor]]] = {
+    "bilinear": (1, _tent),
+    "bicubic": (2, lambda distance: _cubic(distance, -0.5)),
+    "lanczos": (3, _lanczos),
+}
+"""The radius and the shape of each antialiasing filter."""
+
+
+def _taps(axis: _Axis, cubic: bool, align_corners: bool, of: rl.dtype) -> tuple[Tensor, Tensor]:
+    """The inputs around each output, and their weights: both `(taps, outputs)`."""
+    at, last = rl.arange(axis.outputs).to(of), axis.inputs - 1
+    place = at * axis.step if align_corners else (at + 0.5) * axis.step - 0.5
+    place = place if cubic else place.clamp_min(0)
+    left = place.floor().clamp_max(last)
+    offsets = (rl.arange(-1, 3) if cubic else rl.arange(2)).unsqueeze(1)
+    distance = ((place - left).clamp(0, 1) - offsets).abs()
+    weights = _cubic(distance, -0.75) if cubic else _tent(distance)
+    return (left.long() + offsets).clamp(0, last), weights
+
+
+def _smoothing_taps(axis: _Axis, mode: str, of: rl.dtype) -> tuple[Tensor, Tensor]:
+    """As `_taps`, for a filter that widens as the image shrinks, and is cut off at the edges."""
+    (radius, shape), stretch = _SMOOTHING[mode], max(axis.step, 1)
+    centre, reach = (rl.arange(axis.outputs).to(of) + 0.5) * axis.step, radius * stretch
+    first = (centre - reach + 0.5).long().clamp_min(0)
+    end = (centre + reach + 0.5).long().clamp_max(axis.inputs)
+    sources = first + rl.arange(min(2 * math.ceil(reach) + 1, axis.inputs)).unsqueeze(1)
+    weights = shape((sources - centre + 0.5).abs() / stretch).where(sources < end, 0)
+    total = weights.sum(0)
+    return sources.minimum(end - 1), weights / total.where(total != 0, 1)
+
+
+@composite
+def _blend(
+    x: Tensor, *, axes: tuple[_Axis, ...], mode: str, align_corners: bool, antialias: bool
+) -> Tensor:
+    def resized(y: Tensor, dim: int, at: int) -> Tensor:
+        axis, cubic = axes[at], mode == "bicubic"
+        if axis.inputs == axis.outputs and (antialias or not cubic or axis.step == 1):
+            return y
+        sources, weights = (
+            _smoothing_taps(axis, mode, y.dtype)
+            if antialias
+            else _taps(axis, cubic, align_corners, y.dtype)
+        )
+        around = y.index_select(dim, sources.flatten()).unflatten(dim, sources.shape)
+        return (around * weights.view(*weights.shape, *[1] * (y.ndim - dim - 1))).sum(dim)
+
+    return along_axes(widened("interpolate", x), len(axes), resized).to(x.dtype)
+
+
+@composite
+def _nearest(x: Tensor, *, axes: tuple[_Axis, ...], exact: bool) -> Tensor:
+    def resized(y: Tensor, dim: int, at: int) -> Tensor:
+        inputs, outputs, step = axes[at]
+        copies = outputs // inputs
+        if outputs == copies * inputs and copies & (copies - 1) == 0 and step == 1 / copies:
+            spread = shapes.replaced(y.shape, dim, inputs, copies)  # no gather, and no scatter back
+            return y.unsqueeze(dim + 1).expand(spread).flatten(dim, dim + 1)
+        of = dtypes.arithmetic(y.dtype) if y.is_floating_point() else rl.float32
+        places = (rl.arange(outputs).to(of) + (0.5 if exact else 0)) * step
+        return y.index_select(dim, places.long().clamp_max(inputs - 1))
+
+    return along_axes(x, len(axes), resized)
+
+
+def _check_mode(mode: str, x: Tensor, align_corners: bool | None, antialias: bool) -> None:
+    if mode in _ANY_RANK and align_corners is not None:
+        raise ValueError(f"interpolate: align_corners has no meaning for mode {mode!r}.")
+    if antialias and (mode not in _SMOOTHING or x.ndim != 4):
+        raise ValueError(f"interpolate: antialias needs (N, C, H, W) and one of {[*_SMOOTHING]}.")
+    if x.ndim - 2 not in ((1, 2, 3) if mode in _ANY_RANK else (_AXES_OF_MODE.get(mode),)):
+        raise NotImplementedError(
+            f"interpolate: mode {mode!r} does not fit input {tuple(x.shape)}. After (N, C), "
+            f"{_ANY_RANK} take 1 to 3 dimensions, and the other modes {_AXES_OF_MODE}."
+        )
+    if mode == "lanczos" and (align_corners or not antialias):
+        raise ValueError("interpolate: mode 'lanczos' needs antialias=True, and no align_corners.")
+
+
+def _for_each_axis(name: str, value: Any, x: Tensor) -> list[Any]:
+    values = list(value) if isinstance(value, (list, tuple)) else [value] * (x.ndim - 2)
+    if len(values) != x.ndim - 2:
+        raise ValueError(
+            f"interpolate: {name}={value} needs one entry for each dimension of "
+            f"{tuple(x.shape)} after the first two."
+        )
+    return values
+
+
+def _output_sizes(x: Tensor, size: Sizes, scale_factor: Factors, recompute: bool) -> shapes.Ints:
+    if (size is None) == (scale_factor is None) or (recompute and size is not None):
+        raise ValueError(
+            "interpolate: needs either size or scale_factor, and recompute_scale_factor only goes "
+            "with the latter."
+        )
+    if size is None:
+        factors = _for_each_axis("scale_factor", scale_factor, x)
+        size = [int(n * float(factor)) for n, factor in zip(x.shape[2:], factors, strict=True)]
+    sizes = shapes.integers(_for_each_axis("size", size, x))
+    if min(*sizes, *x.shape[1:]) < 1:
+        raise ShapeError(f"interpolate: cannot resize {tuple(x.shape)} to {sizes}: one is empty.")
+    return sizes
+
+
+def interpolate(
+    input: Tensor,
+    size: Sizes = None,
+    scale_factor: Factors = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    """Resize the dimensions after `(N, C)` to `size`, or by `scale_factor`.
+
+    `mode` is "nearest", "nearest-exact", "area", "linear", "bilinear", "trilinear", "bicubic" or
+    "lanczos". `align_corners` matches the centres of the corner pixels, in place of their outer
+    edges. `recompute_scale_factor` uses the ratio of the rounded sizes, in place of the given
+    one. `antialias` widens the filter when an image shrinks.
+    """
+    _check_mode(mode, input, align_corners, antialias)
+    sizes = _output_sizes(input, size, scale_factor, bool(recompute_scale_factor))
+    if mode == "area":
+        return getattr(pooling, f"adaptive_avg_pool{len(sizes)}d")(input, sizes)
+    factors = _for_each_axis(
+        "scale_factor", None if recompute_scale_factor else scale_factor, input
+    )
+
+    def measured(inputs: int, outputs: int, factor: float | None) -> _Axis:
+        if align_corners:
+            return _Axis(inputs, outputs, (inputs - 1) / (outputs - 1) if outputs > 1 else 0.0)
+        return _Axis(inputs, outputs, 1 / float(factor) if factor else inputs / outputs)
+
+    axes = tuple(map(measured, input.shape[2:], sizes, factors))
+    if mode in _ANY_RANK:
+        return _nearest(input, axes=axes, exact=mode == "nearest-exact")
+    corners = bool(align_corners)
+    return _blend(input, axes=axes, mode=mode, align_corners=corners, antialias=antialias)
+
+
+def upsample(
+    input: Tensor,
+    size: Sizes = None,
+    scale_factor: Factors = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """The older name of `interpolate`."""
+    return interpolate(input, size, scale_factor, mode, align_corners)
