@@ -30,23 +30,43 @@ from .core.memory_format import (
 from .core.shapes import Size
 from .tensor import methods as _methods
 from .tensor.compiling import compile
+from .tensor.defaults import *
 from .tensor.dispatch import composite
 from .tensor.exchange import *
 from .tensor.history import detach
+from .tensor.legacy import *
+from .tensor.ops import linalg
+from .tensor.ops.algebra import *
 from .tensor.ops.arithmetic import *
+from .tensor.ops.closeness import *
 from .tensor.ops.comparison import *
 from .tensor.ops.copying import *
 from .tensor.ops.creation import *
+from .tensor.ops.einsum import *
 from .tensor.ops.functions import *
 from .tensor.ops.generator import *
 from .tensor.ops.joining import *
+from .tensor.ops.linalg.shortcuts import *
 from .tensor.ops.logic import *
 from .tensor.ops.lookup import *
 from .tensor.ops.products import *
+from .tensor.ops.queries import *
 from .tensor.ops.random import *
+from .tensor.ops.rearranging import *
 from .tensor.ops.reductions import *
+from .tensor.ops.rounding import *
+from .tensor.ops.sampling import *
+from .tensor.ops.scans import *
+from .tensor.ops.scattering import *
 from .tensor.ops.shaping import *
+from .tensor.ops.softmax import *
+from .tensor.ops.sorting import *
+from .tensor.ops.special import *
+from .tensor.ops.statistics import *
 from .tensor.ops.subscripts import *
+from .tensor.ops.triangles import *
+from .tensor.ops.trigonometry import *
+from .tensor.printing import *
 from .tensor.settings import *
 from .tensor.state import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from .tensor.tensor import Tensor, is_tensor

@@ -2,24 +2,43 @@
 
 from .exchange import ExchangeMethods
 from .history import HistoryMethods
+from .legacy import LegacyMethods
+from .ops.algebra import AlgebraMethods
 from .ops.arithmetic import ArithmeticMethods
+from .ops.closeness import ClosenessMethods
 from .ops.comparison import ComparisonMethods
 from .ops.copying import CopyingMethods
 from .ops.creation import CreationMethods
 from .ops.functions import FunctionMethods
 from .ops.joining import JoiningMethods
+from .ops.linalg.shortcuts import LinalgMethods
 from .ops.logic import LogicMethods
 from .ops.lookup import LookupMethods
 from .ops.products import ProductMethods
+from .ops.queries import QueryMethods
 from .ops.random import RandomMethods
+from .ops.rearranging import RearrangingMethods
 from .ops.reductions import ReductionMethods
+from .ops.rounding import RoundingMethods
+from .ops.sampling import SamplingMethods
+from .ops.scans import ScanMethods
+from .ops.scattering import ScatteringMethods
 from .ops.shaping import ShapingMethods
+from .ops.softmax import SoftmaxMethods
+from .ops.sorting import SortingMethods
+from .ops.special import SpecialMethods
+from .ops.statistics import StatisticsMethods
 from .ops.subscripts import SubscriptMethods
+from .ops.triangles import TriangleMethods
+from .ops.trigonometry import TrigonometryMethods
+from .printing import PrintingMethods
 from .untyped_storage import StorageMethods
 
 
 class Methods(
+    AlgebraMethods,
     ArithmeticMethods,
+    ClosenessMethods,
     ComparisonMethods,
     CopyingMethods,
     CreationMethods,
@@ -27,13 +46,28 @@ class Methods(
     FunctionMethods,
     HistoryMethods,
     JoiningMethods,
+    LegacyMethods,
+    LinalgMethods,
     LogicMethods,
     LookupMethods,
+    PrintingMethods,
     ProductMethods,
+    QueryMethods,
     RandomMethods,
+    RearrangingMethods,
     ReductionMethods,
+    RoundingMethods,
+    SamplingMethods,
+    ScanMethods,
+    ScatteringMethods,
     ShapingMethods,
+    SoftmaxMethods,
+    SortingMethods,
+    SpecialMethods,
+    StatisticsMethods,
     StorageMethods,
     SubscriptMethods,
+    TriangleMethods,
+    TrigonometryMethods,
 ):
     pass

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
 import operator
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +19,8 @@ from .placement import logical_offset, pinned, to_logical_order
 from .tensor import Tensor, rebind, tensor_methods, wrap
 
 __all__ = ["UntypedStorage"]
+
+_shared: weakref.WeakSet[Storage] = weakref.WeakSet()
 
 
 class UntypedStorage:
@@ -118,3 +122,35 @@ class StorageMethods:
                 self._base = None
             rebind(self, wrap(storage, new, offset))
         return self
+
+    def resize_as_(self: Any, the_template: Tensor) -> Tensor:
+        """`resize_` to the shape of another tensor."""
+        return self.resize_(the_template.shape)
+
+    def pin_memory(self: Any) -> Tensor:
+        """The tensor itself: without a GPU, page-locked memory would speed up nothing."""
+        return self
+
+    def is_pinned(self: Any) -> bool:
+        """Whether the memory is page-locked for a GPU."""
+        return False
+
+    def share_memory_(self: Any) -> Tensor:
+        """Move the storage to where processes that are forked later see the same bytes."""
+        storage = pinned(self)
+        if not self.is_shared():
+            if storage.exports:
+                raise RuntimeError(
+                    "share_memory_: NumPy uses this memory, so it cannot move. Share a clone()."
+                )
+            pages = np.frombuffer(mmap.mmap(-1, storage.nbytes or 1), np.uint8)
+            ctypes.memmove(pages.ctypes.data, storage.address, storage.nbytes)
+            shared = Storage.borrowed(pages.ctypes.data, storage.nbytes, pages)
+            _shared.add(shared)
+            storage.moved, storage.address = shared, None  # views follow on their next use
+            pinned(self)
+        return self
+
+    def is_shared(self: Any) -> bool:
+        """Whether `share_memory_` has moved the storage."""
+        return pinned(self) in _shared

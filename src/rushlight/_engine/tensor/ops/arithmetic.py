@@ -9,18 +9,19 @@ from ...core.dtypes import Kind
 from ...core.errors import DTypeError
 from ...core.layout import result_type
 from ...kernels import maths
-from ...kernels.expressions import MULTIPLY, Check, Expr, Rule, View, load
+from ...kernels.expressions import MULTIPLY, Expr, Rule, View
 from ...kernels.values import Value, fma, intrinsic, unify
 from ...kernels.values import where as select
 from ..dispatch import composite
 from ..tensor import Tensor, tensor_methods
+from .checks import guarded
 from .comparison import where
 from .elementwise import FLOATS, NUMBERS, Elementwise, Promotion, elementwise
 from .forms import Operand, in_place, operator, operators
 
 __all__ = [
     "add", "addcdiv", "addcmul", "div", "divide", "floor_divide", "fmod", "lerp", "mul",
-    "multiply", "pow", "remainder", "sub", "subtract", "true_divide",
+    "multiply", "pow", "remainder", "rsub", "square", "sub", "subtract", "true_divide",
 ]  # fmt: skip
 
 
@@ -86,21 +87,15 @@ def _is_zero(x: Value) -> Value:
     return (x == 0).to(dtypes.int64)
 
 
-def _first(x: Value, _: Value) -> Value:
-    return x
-
-
 class _Division(Elementwise):
     """A rounded quotient or its remainder. For integers, a zero divisor is an error."""
 
     def checked(self, values: list[Expr], out: View) -> tuple[Expr, ...]:
         dividend, divisor = values
         if not out.dtype.is_floating_point:
-            bounds = [load(View.number(bound, dtypes.int64, out.shape)) for bound in (0, 1)]
             is_zero = Expr(dtypes.int64, (divisor,), rule=Rule(_is_zero))
-            check = Check(RuntimeError, f"{self.name}: ZeroDivisionError: an integer divisor is 0.")
-            passed = Expr(dtypes.int64, (is_zero, *bounds), check=check)
-            divisor = Expr(divisor.dtype, (divisor, passed), rule=Rule(_first, cost=0))
+            message = f"{self.name}: ZeroDivisionError: an integer divisor is 0."
+            divisor = guarded(divisor, is_zero, out.shape, message)
         return dividend, divisor
 
 
@@ -267,6 +262,16 @@ def addcdiv(
     return _addcdiv.into(out, input, tensor1, tensor2, value)
 
 
+def square(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`input ** 2`."""
+    return pow(input, 2, out=out)
+
+
+def rsub(input: Tensor, other: Operand, *, alpha: Operand = 1) -> Tensor:
+    """`other - alpha * input`."""
+    return sub(other, input, alpha=alpha)
+
+
 subtract, multiply, divide, true_divide = sub, mul, div, div
 
 
@@ -286,7 +291,7 @@ class ArithmeticMethods:
     floor_divide, floor_divide_ = floor_divide, in_place(floor_divide)
     remainder, remainder_ = remainder, in_place(remainder)
     fmod, fmod_ = fmod, in_place(fmod)
-    pow, pow_ = pow, in_place(pow)
+    pow, pow_, square, square_ = pow, in_place(pow), square, in_place(square)
     lerp, lerp_ = lerp, in_place(lerp)
     addcmul, addcmul_ = addcmul, in_place(addcmul)
     addcdiv, addcdiv_ = addcdiv, in_place(addcdiv)

@@ -17,7 +17,7 @@ from .copying import check_target
 from .elementwise import aligned
 from .forms import Operand
 
-__all__ = ["gather", "index_add", "index_select"]
+__all__ = ["gather", "index_select"]
 
 
 class _Indexed(Primitive):
@@ -149,7 +149,7 @@ def indexed_along(x: Tensor, dim: int) -> Tensor:
     return x.unsqueeze(0).transpose(0, dim + 1)
 
 
-def _listed(what: str, x: Tensor, dim: int, index: Tensor) -> tuple[Tensor, Tensor]:
+def listed_target(what: str, x: Tensor, dim: int, index: Tensor) -> tuple[Tensor, Tensor]:
     """The operands for a list of entries along `dim`."""
     if index.ndim > 1:
         raise IndexError(f"{what}: the index must be a vector, but is {index._layout}.")
@@ -159,7 +159,7 @@ def _listed(what: str, x: Tensor, dim: int, index: Tensor) -> tuple[Tensor, Tens
 
 @composite
 def _index_select(x: Tensor, index: Tensor, *, dim: int) -> Tensor:
-    found = take(*_listed("index_select", x, dim, index), what="index_select")
+    found = take(*listed_target("index_select", x, dim, index), what="index_select")
     return found if x.ndim else found.reshape(())
 
 
@@ -168,34 +168,13 @@ def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None =
     return _index_select.into(out, input, index, dim=dim)
 
 
-@composite
-def _index_add_(x: Tensor, index: Tensor, source: Tensor, *, dim: int) -> None:
-    target, listed = _listed("index_add", x, dim, index)
-    needed = (
-        replaced(x.shape, shapes.wrap_dim(dim, x.ndim), index.numel()) if x.ndim else source.shape
-    )
-    if source.shape != needed or source.dtype is not x.dtype:
-        raise ShapeError(
-            f"index_add: the source must be {x.dtype.name}{list(needed)}, but is {source._layout}."
+def check_entries(what: str, x: Tensor, dim: int, index: Tensor, source: Tensor) -> None:
+    """`source` must have an entry along `dim` for each that `index` lists."""
+    needed = replaced(x.shape or (1,), shapes.wrap_dim(dim, x.ndim), index.numel())
+    if (source.shape or (1,)) != needed or source.dtype is not x.dtype:
+        raise OutOfRangeError(
+            f"{what}: the source must be {x.dtype.name}{list(needed)}, but is {source._layout}."
         )
-    put(target, source, listed, what="index_add", combine=Combine.SUM)
-
-
-def index_add_(
-    input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Operand = 1
-) -> Tensor:
-    """`index_add`, in place."""
-    _index_add_(
-        input, index, source if isinstance(alpha, int) and alpha == 1 else source * alpha, dim=dim
-    )
-    return input
-
-
-def index_add(
-    input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Operand = 1
-) -> Tensor:
-    """Add `alpha` times the entries of `source` along `dim` to those that `index` lists."""
-    return index_add_(input.clone(), dim, index, source, alpha=alpha)
 
 
 def elementwise_target(what: str, x: Tensor, dim: int, index: Tensor) -> Tensor:
@@ -231,4 +210,4 @@ def gather(
 
 @tensor_methods
 class LookupMethods:
-    gather, index_select, index_add, index_add_ = gather, index_select, index_add, index_add_
+    gather, index_select = gather, index_select

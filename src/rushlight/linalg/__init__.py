@@ -1,0 +1,3 @@
+"""Linear algebra on matrices and batches of them."""
+
+from rushlight._engine.tensor.ops.linalg import *
