@@ -89,6 +89,13 @@ for shape in ((6, 5), (3, 19, 4, 5)):
 functional("batch_norm", real(4, 3, 5), running_mean=None, running_var=None, training=True)
 
 
+sample(
+    "batch_norm of a transposed input is contiguous",
+    lambda fw, x: fw.nn.functional.batch_norm(x.mT, None, None, training=True).view(2, -1),
+    real(2, 3, 4),
+)
+
+
 def small_network(fw, x, first, second):
     F = fw.nn.functional
     y = F.relu(F.batch_norm(F.conv2d(x, first, padding=1), None, None, training=True), inplace=True)

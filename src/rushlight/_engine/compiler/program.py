@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,12 +28,14 @@ class Program:
 
     def __init__(self, steps: list[Step], formats: str) -> None:
         self.steps, self.pool = steps, threads.pool()
-        self.library_calls: list[LibraryCall] = []
+        self.library_calls: list[tuple[LibraryCall, int]] = []
+        """Each with the number of its label."""
         self.step_of_check: list[int] = []
         s = Schedule(self.pool.size)
         for at, step in enumerate(steps):
             if isinstance(step, LibraryCall):
-                self.library_calls.append(step)
+                self.library_calls.append((step, len(s.labels)))
+                s.labels.append((step, None, 1))
                 s.touch([*step.buffers_read, *step.buffers_written])
                 s.start_segment()
             else:
@@ -63,20 +66,29 @@ class Program:
             timed = [each.copy() for each in self._segments]
             for each in timed:
                 each[runner.TIMINGS] = timings.ctypes.data
-            self._run_segments([each.ctypes.data for each in timed], arena, arguments)
-            for observe in observers:
-                observe(self, timings)
+            try:
+                self._run_segments([each.ctypes.data for each in timed], arena, arguments, timings)
+            finally:
+                for observe in observers:
+                    observe(self, timings)
         else:
             rest = [each.ctypes.data for each in self._segments[1:]] if self.library_calls else ()
             self._run_segments((self._first, *rest), arena, arguments)
 
     def _run_segments(
-        self, segments: Sequence[int], arena: Storage | None, arguments: Sequence[Any]
+        self,
+        segments: Sequence[int],
+        arena: Storage | None,
+        arguments: Sequence[Any],
+        timings: np.ndarray | None = None,
     ) -> None:
         base, report = arena.address if arena else 0, ctypes.c_int64()
         for at, segment in enumerate(segments):
             if at:
-                self._call_library(self.library_calls[at - 1], base, arguments)
+                (call, label), start = self.library_calls[at - 1], time.monotonic_ns()
+                self._call_library(call, base, arguments)
+                if timings is not None:
+                    timings[label] = (end := time.monotonic_ns()) - start, -start, end
             if failed := self._native(
                 self._pack(segment, base, ctypes.addressof(report), *arguments)
             ):

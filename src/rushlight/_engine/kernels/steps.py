@@ -142,8 +142,15 @@ class Loop(Step):
 
     def split_dims(self) -> dict[View, int | None] | None:
         dim = next((dim for dim in self.order if self.shape[dim] > 1), None)
-        if dim is None or any(each.offset and not each.view.strides[dim] for each in self.stores):
+        if dim is None:
             return None
+        for store in self.stores:
+            shape, strides = store.view.shape, store.view.strides
+            if store.offset and not strides[dim]:  # tiles would scatter to the same elements
+                return None
+            is_outermost = strides[dim] * shape[dim] == shapes.span(shape, strides)
+            if store.is_reduction and strides[dim] and not is_outermost:  # results would have gaps
+                return None
         return dict.fromkeys(self.views, dim)
 
 

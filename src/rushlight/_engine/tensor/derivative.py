@@ -97,7 +97,7 @@ class Derivative:
                 for grad, layout, needed in zip(found, self.layouts, self.needs, strict=False)
             )
 
-        return self._composite(backward, f"{self.op.name}_backward", may_alias=True)
+        return self._composite(backward, f"{self.op.name}_backward", is_derivative=True)
 
     def _by_vjp(self, values: list[Any], grads: list[Any]) -> Sequence[Any]:
         assert self.op.vjp

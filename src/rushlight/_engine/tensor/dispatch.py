@@ -216,10 +216,10 @@ class Composite(Op[R]):
     """
 
     def __init__(
-        self, forward: Callable[..., R], name: str | None = None, may_alias: bool = False
+        self, forward: Callable[..., R], name: str | None = None, is_derivative: bool = False
     ) -> None:
-        """Unless it `may_alias`, every result has a storage to itself."""
-        self.forward, self.may_alias = forward, may_alias
+        """Unless it `is_derivative` of another, every result has a storage to itself."""
+        self.forward, self.is_derivative = forward, is_derivative
         self.name = name or forward.__name__.strip("_")
         self.__doc__ = forward.__doc__
 
@@ -229,7 +229,7 @@ class Composite(Op[R]):
     def make_plan(self, operands: Operands, settings: Settings) -> Plan:
         name = settings["op"].name + "_" if self is _write_result else self.name
         return tracing.trace(
-            name, functools.partial(self.forward, **settings), operands, self.may_alias
+            name, functools.partial(self.forward, **settings), operands, self.is_derivative
         )
 
     def write_with_history(self, *operands: Any, **settings: Any) -> Any:

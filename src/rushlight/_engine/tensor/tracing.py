@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..compiler.plan import Fresh, Operands, Plan, Result
-from ..compiler.tape import Tape, argument_layouts, expand, locate
+from ..compiler.tape import Entry, Tape, argument_layouts, expand, locate
 from ..core import shapes
 from ..core.layout import Layout, layout
 from ..devices.storage import Storage
@@ -36,7 +36,21 @@ def _stands_alone(result: Tensor, others: Sequence[Tensor | None]) -> bool:
     )
 
 
-def trace(name: str, forward: Callable[..., Any], operands: Operands, may_alias: bool) -> Plan:
+def _without_dead(entries: list[Entry], live: set[int]) -> list[Entry]:
+    """Empty the entries that do not lead to a `live` slot. They stay, so that slots keep their numbers."""
+    result, end = [], sum(len(entry[0].fresh) for entry in entries)
+    for entry in reversed(entries):
+        plan, *references = entry
+        created, end = range(end - len(plan.fresh), end), end - len(plan.fresh)
+        written = [locate(references[at])[0] for at in plan.writes]
+        if live.isdisjoint([*written, *[~number for number in created]]):
+            entry = (Plan(plan.name, (), plan.fresh, (), lambda views, buffers: []),)
+        live |= {locate(each)[0] for each in entry[1:] if each is not None}
+        result.append(entry)
+    return result[::-1]
+
+
+def trace(name: str, forward: Callable[..., Any], operands: Operands, is_derivative: bool) -> Plan:
     tape = Tape()
     stand_ins = [_stand_in(tape, each) for each in operands]
     with using(tape=tape, grad_enabled=False, transform=None):
@@ -51,7 +65,7 @@ def trace(name: str, forward: Callable[..., Any], operands: Operands, may_alias:
         for at, each in enumerate(outputs):
             if each is not None:
                 settle(each)
-                if not may_alias and not _stands_alone(each, outputs[:at]):
+                if not is_derivative and not _stands_alone(each, outputs[:at]):
                     outputs[at] = each.clone()
     if tape.read:
         raise RuntimeError(f"{name}: a composite must get every tensor that it uses as an operand.")
@@ -75,6 +89,8 @@ def trace(name: str, forward: Callable[..., Any], operands: Operands, may_alias:
         )
 
     entries, kept = tape.entries, [~storage.slot for storage in storages]
+    if is_derivative:  # the forward pass has done its checks already
+        entries = _without_dead(entries, {storage.slot for storage in storages})
     constants = {
         slot: tape.arguments[slot] for slot in argument_layouts(entries) if slot >= len(operands)
     }

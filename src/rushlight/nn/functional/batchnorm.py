@@ -8,6 +8,8 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core import dtypes
 from rushlight._engine.core.errors import DTypeError, ShapeError
+from rushlight._engine.tensor.ops.copying import stored_as
+from rushlight._engine.tensor.ops.windows import shown_order
 
 __all__ = ["batch_norm"]
 
@@ -58,7 +60,8 @@ def _batch_norm_with(
     _check_channels(x, weight, bias, mean, var)
     centred = x.to(dtypes.arithmetic(x.dtype)) - _per_channel(mean, x)
     result = centred * _per_channel(_scale(var.to(centred.dtype), weight, eps), x)
-    return (result if bias is None else result + _per_channel(bias, x)).to(x.dtype)
+    result = (result if bias is None else result + _per_channel(bias, x)).to(x.dtype)
+    return stored_as(result, result._layout.physical_order, shown_order(x))
 
 
 @composite

@@ -181,7 +181,11 @@ class _Writer:
     def prefetch(self, place: _Place, rows: int) -> None:
         """Ask for the next block. The processor does not foresee a walk down the columns."""
         for number, operand in enumerate(self.nest.operands):
-            if operand.leads and operand.kind == "memory" and self.pattern(number)[-2:] == (OTHER, UNIT):
+            if (
+                operand.leads
+                and operand.kind == "memory"
+                and self.pattern(number)[-2:] == (OTHER, UNIT)
+            ):
                 ahead = self.stride(operand.walk, self.row_dim) * rows
                 (self.pointer(place, number) + ahead).prefetch()
 

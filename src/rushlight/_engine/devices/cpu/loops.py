@@ -34,7 +34,9 @@ class _Walker:
 
         leading = {_base(view): view for view in sorted(self.views, key=lambda x: x.offset)}
         operands = [
-            Operand(_kind(view), view.dtype, self.walks.index(strides), leading[_base(view)] is view)
+            Operand(
+                _kind(view), view.dtype, self.walks.index(strides), leading[_base(view)] is view
+            )
             for view, strides in zip(self.views, self.strides, strict=True)
         ]
         numbered: dict[Node, int] = {}  # equal nodes get one number, and are computed once

@@ -83,8 +83,8 @@ class Schedule:
         """How many threads the code being scheduled may use: 1 inside a parallel loop."""
         self.is_parallel = False
         self.tile: Amount = 0
-        self.labels: list[tuple[Step, Routine, int]] = []
-        """The step, the kernel and the thread count of each call."""
+        self.labels: list[tuple[Step, Routine | None, int]] = []
+        """The step, the kernel and the thread count of each call. A library call has no kernel."""
         self.checks: list[tuple[Check, Step]] = []
         self.lifetimes: dict[Buffer, tuple[int, int]] = {}
         self.constants: list[object] = []

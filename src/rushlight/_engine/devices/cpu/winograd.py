@@ -35,6 +35,7 @@ from .winograd_kernel import (
 _ROW_BYTES = PLANES * float32.itemsize
 """What one channel of one tile or filter takes up, once transformed."""
 _FILTER_ROWS = 16
+_Kind = Literal["inputs", "gradients"]
 
 
 class _Planes(NamedTuple):
@@ -96,23 +97,31 @@ class _Layer:
             "tiles_down": self.down, "tiles_across": self.across, "first": tiles.start, "count": tiles.size,
         }  # fmt: skip
 
-    def spread(self, kind: Literal["inputs", "gradients"], tiles: Block, planes: _Planes) -> None:
+    def spread(
+        self, kind: _Kind, tiles: Block, planes: _Planes, channels: Block | None = None
+    ) -> None:
         view, before = (
             (self.step.x, self.step.before) if kind == "inputs" else (self.step.y, (0, 0))
         )
+        _, first, count = channels or (0, 0, view.shape[3])
         self.s.call(
             spread_tiles(kind),
-            images=self.s.address(view),
-            channels=view.shape[3],
+            images=self.s.address(view) + first,
+            channels=count,
             outside=self.zeros,
             **self._images(view, tiles, before),
             **planes.arguments,
         )
 
-    def spread_all(self, kind: Literal["inputs", "gradients"]) -> _Planes:
-        planes = _Planes.of(self.s, self.tiles, self.inputs if kind == "inputs" else self.outputs)
-        with self.s.parallel((self.tiles, ceil_div(self.tiles, 4 * self.s.threads))) as (tiles,):
-            self.spread(kind, tiles, planes.at(tiles.start))
+    def spread_all(self, kind: _Kind, width: int) -> _Planes:
+        """Each `width` channels get a copy of the planes to themselves, which is read in order."""
+        s, extent = self.s, self.inputs if kind == "inputs" else self.outputs
+        planes = _Planes.of(s, self.tiles, width, ceil_div(extent, width))
+        with s.parallel((self.tiles, ceil_div(self.tiles, 2 * s.threads)), (extent, width)) as (
+            tiles,
+            channels,
+        ):
+            self.spread(kind, tiles, planes.at(tiles.start, copy=channels.number), channels)
         return planes
 
     def collect(self, sums: _Planes, tiles: Block, panel: Block) -> None:
@@ -206,17 +215,19 @@ def _convolve_blocks_of_tiles(layer: _Layer) -> None:
 
 
 def _convolve_blocks_of_filters(layer: _Layer) -> None:
-    s, inputs = layer.s, layer.spread_all("inputs")
+    s, depth = layer.s, even_step(layer.inputs, 64, 16)
+    inputs = layer.spread_all("inputs", depth)
     count = even_step(
         layer.tiles, ceil_div(layer.tiles, ceil_div(s.threads, layer.panels)), layer.tile_rows
     )
-    depth = even_step(layer.inputs, 64, 16)
     with s.parallel((layer.outputs, layer.panel), (layer.tiles, count)) as (panel, tiles):
         filters, sums = _Planes.of(s, depth, layer.panel), _Planes.of(s, count, layer.panel)
         with s.serial(layer.inputs, depth) as rows:
             layer.spread_filters(rows, depth, panel, filters)
             size = tiles.size, rows.size, panel.size
-            layer.multiply(inputs.at(tiles.start, rows.start), filters, sums, size, rows.number)
+            layer.multiply(
+                inputs.at(tiles.start, copy=rows.number), filters, sums, size, rows.number
+            )
         layer.collect(sums, tiles, panel)
 
 
@@ -255,12 +266,19 @@ def _correlate_blocks_of_tiles(layer: _Layer) -> None:
 
 
 def _correlate_blocks_of_filters(layer: _Layer) -> None:
-    s, inputs, gradients = layer.s, layer.spread_all("inputs"), layer.spread_all("gradients")
-    count = even_step(layer.inputs, 48, layer.tile_rows)
+    s, count = layer.s, 48  # whole vectors, and whole register tiles
+    inputs, gradients = (
+        layer.spread_all("inputs", count),
+        layer.spread_all("gradients", layer.panel),
+    )
     with s.parallel((layer.outputs, layer.panel), (layer.inputs, count)) as (panel, rows):
         sums, size = _Planes.of(s, count, layer.panel), (rows.size, layer.tiles, panel.size)
         layer.multiply(
-            inputs.at(0, rows.start), gradients.at(0, panel.start), sums, size, transposed=True
+            inputs.at(copy=rows.number),
+            gradients.at(copy=panel.number),
+            sums,
+            size,
+            transposed=True,
         )
         layer.collect_filters(sums, rows, count, panel)
 

@@ -6,14 +6,17 @@ Operands are (N, C, *space), and results are stored with channels last. Weights 
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 
+from ...core import options
 from ...kernels.values import Value, fma
 from ..dispatch import composite
 from ..tensor import Tensor
+from ..timing import Way, fastest
 from . import winograd
 from .creation import positions
 from .elementwise import elementwise
@@ -24,6 +27,7 @@ from .windows import (
     Axes,
     Phase,
     PhasePatches,
+    channels_adjacent,
     channels_first,
     channels_last,
     each_tap,
@@ -40,6 +44,9 @@ def _weighted_sum(*pairs: Value) -> Value:
     for value, weight in zip(pairs[2::2], pairs[3::2], strict=True):
         total = fma(value, weight, total)
     return total
+
+
+_weighted_sum.define_vjp(lambda grad, pairs: [grad * pairs[at ^ 1] for at in range(len(pairs))])
 
 
 def _filtered(windows: Tensor, filters: Tensor, bias: Tensor | None) -> Tensor:
@@ -66,10 +73,17 @@ def _by_group(weight: Tensor, groups: int) -> Tensor:
     return weight.unflatten(0, (groups, len(weight) // groups)).movedim((1, 2), (-1, -2))
 
 
-def _by_winograd(x: Tensor, axes: Axes, groups: int, outputs: int) -> bool:
-    sizes = x.shape[1], outputs
-    return winograd.applies(x.dtype, axes, groups, *sizes) and winograd.pays_off(
-        len(x), axes, *sizes
+def _best_of(
+    directly: Way, by_winograd: Way, axes: Axes, groups: int, outputs: int, *operands: Any
+) -> Tensor:
+    """Go one of two ways from the first operand to `outputs` channels."""
+    x = operands[0]
+    if not (x.numel() and winograd.applies(x.dtype, axes, groups, x.shape[-1], outputs)):
+        return directly(*operands)
+    if options.benchmark:
+        return fastest((directly, by_winograd), operands)(*operands)
+    return (by_winograd if winograd.pays_off(len(x), axes, x.shape[-1], outputs) else directly)(
+        *operands
     )
 
 
@@ -77,10 +91,14 @@ def _by_winograd(x: Tensor, axes: Axes, groups: int, outputs: int) -> bool:
 def convolution(
     x: Tensor, weight: Tensor, bias: Tensor | None, *, axes: Axes, groups: int
 ) -> Tensor:
-    filters = _by_group(weight, groups)
-    if _by_winograd(x, axes, groups, len(weight)):
-        return channels_first(winograd.convolve(channels_last(x), filters[0], bias, axes), x)
-    return channels_first(_filtered(patches(channels_last(x), axes), filters, bias), x)
+    def directly(x: Tensor, filters: Tensor, bias: Tensor | None) -> Tensor:
+        return _filtered(patches(x, axes), filters, bias)
+
+    def by_winograd(x: Tensor, filters: Tensor, bias: Tensor | None) -> Tensor:
+        return winograd.convolve(x, filters[0], bias, axes)
+
+    operands = channels_last(x), _by_group(weight, groups), bias
+    return channels_first(_best_of(directly, by_winograd, axes, groups, len(weight), *operands), x)
 
 
 def _chosen_taps(filters: Tensor, phases: Sequence[Phase]) -> Tensor:
@@ -96,32 +114,41 @@ def _chosen_taps(filters: Tensor, phases: Sequence[Phase]) -> Tensor:
 def transposed_convolution(
     y: Tensor, weight: Tensor, bias: Tensor | None, *, axes: Axes, groups: int
 ) -> Tensor:
-    filters, channels = _by_group(weight, groups).mT, groups * weight.shape[1]
-    if all(axis.stride == 1 for axis in axes):
-        phases = [phases_of(axis)[0] for axis in axes]
-        back = tuple(phase.axis for phase in phases)
-        if _by_winograd(y, back, groups, channels):
-            filters = _chosen_taps(filters, phases[:-2])[0]
-            return channels_first(
-                winograd.convolve(channels_last(y), filters, bias, back, flipped=True), y
-            )
-    filters, windows_of = filters.contiguous(), PhasePatches(channels_last(y), axes)
-    x = transposed(
-        axes,
-        channels,
-        y,
-        lambda each: _filtered(windows_of(each), _chosen_taps(filters, each), None),
-    )
-    return channels_first(x if bias is None else x + bias, y)
+    channels, is_strided = groups * weight.shape[1], any(axis.stride > 1 for axis in axes)
+    only_phase = [] if is_strided else [phases_of(axis)[0] for axis in axes]
+    back = tuple(phase.axis for phase in only_phase)
+
+    def directly(y: Tensor, filters: Tensor, bias: Tensor | None) -> Tensor:
+        filters, windows_of = filters.contiguous(), PhasePatches(y, axes)
+
+        def gather(phases: Sequence[Phase]) -> Tensor:
+            return _filtered(windows_of(phases), _chosen_taps(filters, phases), None)
+
+        x = transposed(axes, channels, y, gather)
+        return x if bias is None else x + bias
+
+    def by_winograd(y: Tensor, filters: Tensor, bias: Tensor | None) -> Tensor:
+        return winograd.convolve(
+            y, _chosen_taps(filters, only_phase[:-2])[0], bias, back, flipped=True
+        )
+
+    operands = channels_last(y), _by_group(weight, groups).mT, bias
+    return channels_first(_best_of(directly, by_winograd, back, groups, channels, *operands), y)
 
 
 @composite
 def filter_gradient(x: Tensor, y: Tensor, *, axes: Axes, groups: int) -> Tensor:
-    if _by_winograd(x, axes, groups, y.shape[1]):
-        return winograd.correlate(channels_last(x), channels_last(y), axes)
-    windows, y, space = patches(channels_last(x), axes), channels_last(y), len(axes)
+    directly = functools.partial(_correlated, axes=axes, groups=groups)
+    by_winograd = functools.partial(winograd.correlate, axes=axes)
+    return _best_of(
+        directly, by_winograd, axes, groups, y.shape[1], channels_last(x), channels_last(y)
+    )
+
+
+def _correlated(x: Tensor, y: Tensor, axes: Axes, groups: int) -> Tensor:
+    windows, space = patches(x, axes), len(axes)
     inputs, outputs, taps = (
-        x.shape[1] // groups,
+        x.shape[-1] // groups,
         y.shape[-1] // groups,
         [axis.taps for axis in axes],
     )
@@ -134,9 +161,7 @@ def filter_gradient(x: Tensor, y: Tensor, *, axes: Axes, groups: int) -> Tensor:
         return sums.movedim(-1, 0).reshape(groups, 1, *taps).contiguous()
     windows = windows.unflatten(-1, (groups, inputs)).movedim(-2, 0)
     across = windows.movedim(tuple(range(1, space + 2)), tuple(range(-space - 1, 0)))
-    y = patches(y, tuple(axis._replace(taps=1, stride=1, before=0) for axis in axes))[
-        ..., *[0] * space, :
-    ]
+    y = channels_adjacent(y)
     sums = contract(
         across, y.unflatten(-1, (groups, outputs)).movedim(-2, 0), None, batch=1, depth=space + 1
     )

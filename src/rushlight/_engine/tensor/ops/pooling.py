@@ -47,6 +47,12 @@ def _first_match(wanted: Value, *taps: Value) -> Value:
     return found
 
 
+@_largest.define_vjp
+def _largest_vjp(grad: Tensor, out: Tensor, taps: Sequence[Tensor]) -> list[Tensor]:
+    which = _first_match(out, *taps)
+    return [where(which == number, grad, 0) for number in range(len(taps))]
+
+
 def _is_unrolled(axes: Axes) -> bool:
     return math.prod(axis.taps for axis in axes) <= MOST_UNROLLED
 

@@ -41,9 +41,15 @@ def channels_last(x: Tensor) -> Tensor:
 
 def channels_first(y: Tensor, like: Tensor) -> Tensor:
     """`y` as users see it: (N, C, *space), with strides in the style of `like`'s."""
-    last = shapes.channels_last_order(y.ndim)
-    shown_last = y.ndim > 3 and like._layout.order == last and not like._layout.is_contiguous
-    return stored_as(y.movedim(-1, 1), last, last if shown_last else None)
+    return stored_as(y.movedim(-1, 1), shapes.channels_last_order(y.ndim), shown_order(like))
+
+
+def shown_order(like: Tensor) -> shapes.Ints | None:
+    """A layer's result looks channels-last if its input does, and contiguous otherwise."""
+    last = shapes.channels_last_order(like.ndim)
+    return (
+        last if like.ndim > 3 and like._layout.order == last and not like.is_contiguous() else None
+    )
 
 
 def padded(x: Tensor, ranges: Sequence[tuple[int, int]], fill: Number = 0) -> Tensor:
@@ -64,6 +70,10 @@ def padded(x: Tensor, ranges: Sequence[tuple[int, int]], fill: Number = 0) -> Te
         part.narrow(dim, high, shape[dim] - high).fill_(fill)
         part = part.narrow(dim, low, max(high - low, 0))
     return result
+
+
+def channels_adjacent(x: Tensor) -> Tensor:
+    return padded(x, [(0, extent) for extent in x.shape[1:-1]])
 
 
 def unfolded(x: Tensor, axes: Axes) -> Tensor:

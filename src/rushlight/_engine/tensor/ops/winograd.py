@@ -13,7 +13,7 @@ from ...kernels.target import host
 from ..dispatch import Primitive
 from ..state import local
 from ..tensor import Tensor
-from .windows import Axes, Axis, padded, patches
+from .windows import Axes, Axis, channels_adjacent, patches
 
 LEAST_CHANNELS = 12
 _TRANSFORM_COST = 260
@@ -76,7 +76,7 @@ _convolve, _correlate = _Convolve("winograd"), _Correlate("winograd")
 def _as_images(x: Tensor, axes: Axes) -> Tensor:
     """With channels side by side. The taps along the first of three axes become more channels."""
     if len(axes) == 2:
-        return padded(x, [(0, extent) for extent in x.shape[1:3]])
+        return channels_adjacent(x)
     windows = patches(x, (axes[0], *[Axis(n, n, 1) for n in x.shape[2:4]]))
     return windows._arranged(tuple(range(windows.ndim))).view(
         -1, *x.shape[2:4], axes[0].taps * x.shape[-1]
@@ -95,7 +95,7 @@ def convolve(
 
 def correlate(x: Tensor, y: Tensor, axes: Axes) -> Tensor:
     """The gradient of the filters, as (K, C, *taps)."""
-    y = padded(y, [(0, extent) for extent in y.shape[1:-1]]).flatten(0, -4)
+    y = channels_adjacent(y).flatten(0, -4)
     sums = _correlate(_as_images(x, axes), y, before=tuple([axis.before for axis in axes[-2:]]))
     sums = sums.view(y.shape[-1], -1, x.shape[-1], 3, 3).transpose(1, 2)
     return sums.contiguous().view(*sums.shape[:2], *[axis.taps for axis in axes])
