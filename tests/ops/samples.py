@@ -8,9 +8,12 @@ import importlib
 import pkgutil
 import zlib
 from collections.abc import Callable
+from math import inf, nan
 from pathlib import Path
 
 import numpy as np
+
+EDGES = [nan, inf, -inf, 0.0, -0.0, 1.0, -1.0, 1e-30, 100.0, -100.0, 3e38, 0.5]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -41,6 +41,7 @@ from .tensor.ops.arithmetic import *
 from .tensor.ops.closeness import *
 from .tensor.ops.comparison import *
 from .tensor.ops.copying import *
+from .tensor.ops.counting import *
 from .tensor.ops.creation import *
 from .tensor.ops.einsum import *
 from .tensor.ops.functions import *
@@ -52,6 +53,7 @@ from .tensor.ops.lookup import *
 from .tensor.ops.products import *
 from .tensor.ops.queries import *
 from .tensor.ops.random import *
+from .tensor.ops.ranges import *
 from .tensor.ops.rearranging import *
 from .tensor.ops.reductions import *
 from .tensor.ops.rounding import *
@@ -62,6 +64,7 @@ from .tensor.ops.shaping import *
 from .tensor.ops.softmax import *
 from .tensor.ops.sorting import *
 from .tensor.ops.special import *
+from .tensor.ops.stacking import *
 from .tensor.ops.statistics import *
 from .tensor.ops.subscripts import *
 from .tensor.ops.triangles import *

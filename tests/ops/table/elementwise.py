@@ -1,11 +1,9 @@
 """Arithmetic, comparisons, logic and functions of one number."""
 
 import operator
-from math import inf, nan
 
-from ops.samples import given, mask, positive, real, refused, sample, whole
+from ops.samples import EDGES, given, mask, positive, real, refused, sample, whole
 
-EDGES = [nan, inf, -inf, 0.0, -0.0, 1.0, -1.0, 1e-30, 100.0, -100.0, 3e38, 0.5]
 PAIRS = {
     "same": ((3, 37), (3, 37)),
     "broadcast": ((4, 1, 5), (3, 1)),

@@ -8,6 +8,7 @@ from .ops.arithmetic import ArithmeticMethods
 from .ops.closeness import ClosenessMethods
 from .ops.comparison import ComparisonMethods
 from .ops.copying import CopyingMethods
+from .ops.counting import CountingMethods
 from .ops.creation import CreationMethods
 from .ops.functions import FunctionMethods
 from .ops.joining import JoiningMethods
@@ -27,6 +28,7 @@ from .ops.shaping import ShapingMethods
 from .ops.softmax import SoftmaxMethods
 from .ops.sorting import SortingMethods
 from .ops.special import SpecialMethods
+from .ops.stacking import StackingMethods
 from .ops.statistics import StatisticsMethods
 from .ops.subscripts import SubscriptMethods
 from .ops.triangles import TriangleMethods
@@ -41,6 +43,7 @@ class Methods(
     ClosenessMethods,
     ComparisonMethods,
     CopyingMethods,
+    CountingMethods,
     CreationMethods,
     ExchangeMethods,
     FunctionMethods,
@@ -64,6 +67,7 @@ class Methods(
     SoftmaxMethods,
     SortingMethods,
     SpecialMethods,
+    StackingMethods,
     StatisticsMethods,
     StorageMethods,
     SubscriptMethods,

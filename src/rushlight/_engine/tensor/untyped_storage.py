@@ -76,6 +76,24 @@ def placed(
     return found
 
 
+def reinterpreted(x: Tensor, of: dtypes.dtype) -> Tensor:
+    """The bytes of `x` as elements of another type. The last dimension makes up for their size."""
+    if x._storage is None:
+        raise RuntimeError("view: one example of a batch has no bytes of its own.")
+    storage, shape, strides = pinned(x), tuple(x.shape), x.stride()
+    old, new = x.dtype.itemsize, of.itemsize
+    if old != new:
+        steps = (*shape[-1:], *strides[:-1], x.storage_offset())
+        if strides[-1:] != (1,) or any(each * old % new for each in steps):
+            raise ShapeError(
+                f"view: the rows of a {x._layout} tensor with strides {strides} are not whole, "
+                f"aligned runs of {of}."
+            )
+        shape = (*shape[:-1], shape[-1] * old // new)
+        strides = (*[each * old // new for each in strides[:-1]], 1)
+    return wrap(storage, layout(of, shape, strides), x._offset, x._counter)
+
+
 @tensor_methods
 class StorageMethods:
     def untyped_storage(self: Any) -> UntypedStorage:

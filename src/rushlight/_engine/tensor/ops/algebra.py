@@ -150,9 +150,7 @@ def inner(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     if not (input.ndim and other.ndim):
         return input.mul(other, out=out)
     if input.shape[-1] != other.shape[-1]:
-        raise ShapeError(
-            f"inner: the rows of {input._layout} and {other._layout} differ in length."
-        )
+        raise ShapeError(f"inner: {input._layout} and {other._layout} have unequal rows.")
     return tensordot(input, other, ([-1], [-1]), out)
 
 
@@ -175,9 +173,7 @@ def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
 def _cross(a: Tensor, b: Tensor, *, dim: int) -> Tensor:
     require_same_type("cross", a, b)
     if a.ndim != b.ndim or (a.size(dim), b.size(dim)) != (3, 3):
-        raise ShapeError(
-            f"cross: {a._layout} and {b._layout} must have extent 3 in dimension {dim}."
-        )
+        raise ShapeError(f"cross: {a._layout} and {b._layout} need extent 3 in dimension {dim}.")
     return a.roll(2, dim) * b.roll(1, dim) - a.roll(1, dim) * b.roll(2, dim)
 
 

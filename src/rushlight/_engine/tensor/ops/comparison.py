@@ -14,8 +14,9 @@ from .elementwise import Elementwise, Promotion, elementwise
 from .forms import Binary, Operand, binary, in_place, operator
 
 __all__ = [
-    "clamp", "clamp_max", "clamp_min", "clip", "eq", "ge", "gt", "le", "lt", "masked_fill",
-    "maximum", "minimum", "ne", "where",
+    "clamp", "clamp_max", "clamp_min", "clip", "eq", "fmax", "fmin", "ge", "greater",
+    "greater_equal", "gt", "le", "less", "less_equal", "lt", "masked_fill", "maximum", "minimum",
+    "ne", "not_equal", "where",
 ]  # fmt: skip
 
 
@@ -88,6 +89,20 @@ maximum = binary(_maximum, "The larger of each pair of elements, or NaN if eithe
 minimum = binary(_minimum, "The smaller of each pair of elements, or NaN if either is.")
 
 
+@composite
+def _fmax(x: Tensor, y: Tensor) -> Tensor:
+    return _where((x >= y) | (y != y), x, y)
+
+
+@composite
+def _fmin(x: Tensor, y: Tensor) -> Tensor:
+    return _where((x <= y) | (y != y), x, y)
+
+
+fmax = binary(_fmax, "The larger of each pair of elements, or the one that is not NaN.")
+fmin = binary(_fmin, "The smaller of each pair of elements, or the one that is not NaN.")
+
+
 @elementwise()
 def _clamp_min(x: Value, low: Value) -> Value:
     return values.maximum(x, low)
@@ -133,6 +148,7 @@ def clamp_max(input: Tensor, max: Operand, *, out: Tensor | None = None) -> Tens
 
 
 clip = clamp
+not_equal, less, less_equal, greater, greater_equal = ne, lt, le, gt, ge
 
 
 @tensor_methods
@@ -142,7 +158,9 @@ class ComparisonMethods:
     eq, eq_, ne, ne_ = eq, in_place(eq), ne, in_place(ne)
     lt, lt_, le, le_ = lt, in_place(lt), le, in_place(le)
     gt, gt_, ge, ge_ = gt, in_place(gt), ge, in_place(ge)
-    maximum, minimum = maximum, minimum
+    not_equal, less, less_equal, greater, greater_equal = ne, lt, le, gt, ge
+    not_equal_, less_, less_equal_, greater_, greater_equal_ = ne_, lt_, le_, gt_, ge_
+    maximum, minimum, fmax, fmin = maximum, minimum, fmax, fmin
     clamp, clamp_ = clip, clip_ = clamp, in_place(clamp)
     clamp_min, clamp_min_ = clamp_min, in_place(clamp_min)
     clamp_max, clamp_max_ = clamp_max, in_place(clamp_max)

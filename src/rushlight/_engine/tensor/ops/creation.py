@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
 
@@ -21,9 +20,11 @@ from ..state import local
 from ..tensor import Number, Tensor, tensor_methods
 from .copying import behind_batch
 from .forms import Operand, written
+from .queries import layout as Storing
+from .queries import strided
 
 __all__ = [
-    "arange", "empty", "empty_like", "eye", "full", "full_like", "ones", "ones_like", "zeros",
+    "empty", "empty_like", "eye", "full", "full_like", "ones", "ones_like", "zeros",
     "zeros_like",
 ]  # fmt: skip
 
@@ -34,6 +35,7 @@ class Options(TypedDict, total=False):
     """What every function that makes a tensor accepts, besides its type."""
 
     device: DeviceLike
+    layout: Storing | None
     requires_grad: bool
     pin_memory: bool
     out: Tensor | None
@@ -43,12 +45,15 @@ def finished(
     result: Tensor,
     *,
     device: DeviceLike = None,
+    layout: Storing | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
     """Apply the `Options` to a new tensor."""
     require_available(device)
+    if layout not in (None, strided):
+        raise TypeError(f"The only layout is rushlight.strided, but got {layout!r}.")
     result = written(out, result)
     return result.requires_grad_() if requires_grad else result
 
@@ -158,7 +163,7 @@ def ones(
     return _made(shape_of(sizes, size), 1, chosen_type(dtype, options), options)
 
 
-def _natural_type(*numbers: Any) -> DType:
+def natural_type(*numbers: Any) -> DType:
     kinds = [x._layout if isinstance(x, Tensor) else of_number(type(x)) for x in numbers]
     if not all(kinds):
         raise TypeError(f"Needed numbers, but got {', '.join(type(x).__name__ for x in numbers)}.")
@@ -174,7 +179,7 @@ def full(
     **options: Unpack[Options],
 ) -> Tensor:
     """A tensor that holds `fill_value` everywhere."""
-    of = chosen_type(dtype, options, _natural_type(fill_value))
+    of = chosen_type(dtype, options, natural_type(fill_value))
     return _made(shapes.integers(size), fill_value, of, options)
 
 
@@ -208,34 +213,6 @@ def zeros_like(input: Tensor, **options: Any) -> Tensor:
 def ones_like(input: Tensor, **options: Any) -> Tensor:
     """A tensor of ones like `input`."""
     return full_like(input, 1, **options)
-
-
-@composite
-def _arange(start: Tensor, step: Tensor, *, count: int, dtype: DType) -> Tensor:
-    exact = dtypes.float64 if dtype.is_floating_point else dtypes.int64
-    return (positions(count).to(exact) * step.to(exact) + start.to(exact)).to(dtype)
-
-
-def arange(
-    start: Operand = 0,
-    end: Operand | None = None,
-    step: Operand = 1,
-    *,
-    dtype: DType | None = None,
-    **options: Unpack[Options],
-) -> Tensor:
-    """The numbers from `start` up to but not including `end`, `step` apart."""
-    given: tuple[Any, ...] = (0, start, step) if end is None else (start, end, step)
-    natural = dtypes.promote_types(_natural_type(*given), dtypes.int64)
-    first, last, by = (each.item() if isinstance(each, Tensor) else each for each in given)
-    if not by or not math.isfinite(first - last) or (last - first) * by < 0:
-        raise RuntimeError(f"arange: steps of {by} do not lead from {first} to {last}.")
-    count = (
-        math.ceil((last - first) / by) if natural.is_floating_point else len(range(first, last, by))
-    )
-    return finished(
-        _arange(first, by, count=count, dtype=chosen_type(dtype, options, natural)), **options
-    )
 
 
 @composite

@@ -15,8 +15,8 @@ from .elementwise import NUMBERS, Elementwise, Promotion
 from .forms import Unary, in_place, unary
 
 __all__ = [
-    "abs", "cos", "erf", "exp", "expm1", "log", "log1p", "neg", "reciprocal", "relu", "rsqrt",
-    "sigmoid", "sign", "sin", "sqrt", "tanh",
+    "abs", "absolute", "cos", "erf", "exp", "expm1", "log", "log1p", "neg", "negative", "positive",
+    "reciprocal", "relu", "rsqrt", "sgn", "sigmoid", "sign", "sin", "sqrt", "tanh",
 ]  # fmt: skip
 
 
@@ -100,6 +100,13 @@ erf = function(
     cost=40,
 )
 
+negative, absolute, sgn = neg, abs, sign
+
+
+def positive(input: Tensor) -> Tensor:
+    """`+input`, which is the tensor itself."""
+    return input
+
 
 @tensor_methods
 class FunctionMethods:
@@ -113,6 +120,5 @@ class FunctionMethods:
     sin, sin_, cos, cos_ = sin, in_place(sin), cos, in_place(cos)
     tanh, tanh_, sigmoid, sigmoid_ = tanh, in_place(tanh), sigmoid, in_place(sigmoid)
     erf, erf_ = erf, in_place(erf)
-
-    def __pos__(self: Any) -> Tensor:
-        return self
+    negative, negative_, absolute, absolute_, sgn, sgn_ = neg, neg_, abs, abs_, sign, sign_
+    __pos__ = positive = positive

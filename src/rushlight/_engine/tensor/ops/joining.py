@@ -57,7 +57,7 @@ def _cat(*parts: Tensor, dim: int) -> Tensor:
 _cat.define_vjp(lambda grad, parts, dim: split(grad, [each.shape[dim] for each in parts], dim))
 
 
-def _tensors(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+def checked_tensors(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     if not isinstance(tensors, (list, tuple)) or not all(isinstance(x, Tensor) for x in tensors):
         raise TypeError(f"{name}: needs a list or a tuple of tensors.")
     if not tensors:
@@ -69,7 +69,7 @@ def cat(
     tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
 ) -> Tensor:
     """Join tensors along a dimension that they have."""
-    parts = _tensors("cat", tensors)
+    parts = checked_tensors("cat", tensors)
     if not all(each.ndim for each in parts):
         raise ShapeError("cat: a 0-d tensor has no dimension to be joined along. Use stack.")
     model = next((each for each in parts if each.shape != (0,)), None)
@@ -90,7 +90,7 @@ def stack(
     tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
 ) -> Tensor:
     """Join tensors of one shape along a new dimension."""
-    first = _tensors("stack", tensors)[0]
+    first = checked_tensors("stack", tensors)[0]
     for at, each in enumerate(tensors):
         if each.shape != first.shape:
             raise ShapeError(

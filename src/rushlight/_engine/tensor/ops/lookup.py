@@ -163,6 +163,14 @@ def _index_select(x: Tensor, index: Tensor, *, dim: int) -> Tensor:
     return found if x.ndim else found.reshape(())
 
 
+@_index_select.define_vjp
+def _index_select_vjp(grad: Tensor, x: Tensor, index: Tensor, dim: int) -> Tensor:
+    total = grad._new_like(x._layout, 0)
+    target, listed = listed_target("index_select", total, dim, index)
+    put(target, grad, listed, what="index_select", combine=Combine.SUM)
+    return total
+
+
 def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The entries along `dim` that `index` lists."""
     return _index_select.into(out, input, index, dim=dim)
@@ -194,9 +202,17 @@ def elementwise_target(what: str, x: Tensor, dim: int, index: Tensor) -> Tensor:
 
 @composite
 def _gather(x: Tensor, index: Tensor, *, dim: int) -> Tensor:
+    if not index.numel():
+        shapes.wrap_dim(dim, x.ndim)
+        return x.new_empty(index.shape)
     return take(elementwise_target("gather", x, dim, index), index, what="gather").reshape(
         index.shape
     )
+
+
+_gather.define_vjp(
+    lambda grad, x, index, dim: grad._new_like(x._layout, 0).scatter_add_(dim, index, grad)
+)
 
 
 def gather(

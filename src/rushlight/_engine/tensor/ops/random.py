@@ -19,14 +19,18 @@ from ..tensor import Number, Tensor, tensor_methods
 from .creation import Options, Sizes, chosen_type, empty_like, finished, positions, shape_of
 from .generator import Generator, bits, claim
 
-__all__ = ["rand", "rand_like", "randint", "randn", "randn_like", "randperm"]
+__all__ = ["rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm"]
+
+
+def _digits(of: DType) -> int:
+    return int(ml_dtypes.finfo(of.numpy).nmant) + 1
 
 
 def unit_uniform(key: Tensor, start: Tensor, shape: Ints, of: DType) -> Tensor:
     """Evenly spaced values in [0, 1) that `of` holds exactly, in its arithmetic type."""
     if not of.is_floating_point:
         raise DTypeError(f"Random real numbers need a floating-point type, not {of}. See randint.")
-    digits = ml_dtypes.finfo(of.numpy).nmant + 1
+    digits = _digits(of)
     words = bits(key, start, math.prod(shape), dtypes.int64 if digits > 31 else dtypes.int32)
     return ((words & (2**digits - 1)).to(dtypes.arithmetic(of)) * 2.0**-digits).view(shape)
 
@@ -154,6 +158,21 @@ def randint(
     )
 
 
+def randint_like(
+    input: Tensor,
+    low: int = 0,
+    high: int | None = None,
+    *,
+    generator: Generator | None = None,
+    requires_grad: bool = False,
+    **options: Any,
+) -> Tensor:
+    """`randint_like(input, low=0, high)`: a tensor like `input`, drawn as by `randint`."""
+    bounds = (low,) if high is None else (low, high)
+    drawn = empty_like(input, **options).random_(*bounds, generator=generator)
+    return drawn.requires_grad_(requires_grad)
+
+
 def randperm(
     n: int,
     *,
@@ -170,6 +189,19 @@ def randperm(
 
 @tensor_methods
 class RandomMethods:
+    def random_(
+        self: Any, *bounds: int | None, to: int | None = None, generator: Generator | None = None
+    ) -> Tensor:
+        """`random_(low=0, to)`: fill with integers below `to`, or up to what the type holds."""
+        given = [*bounds, to] if to is not None else list(bounds) or [None]
+        if len(given) > 2:
+            raise TypeError(f"random_: takes at most two bounds, but got {given}.")
+        low, high = [0, *given][-2:]
+        of: DType = self.dtype
+        exact = 2 ** _digits(of) if of.is_floating_point else min(dtypes.extremes(of)[1], 2**63 - 2)
+        high = int(exact + 1 if high is None else high)
+        return self.copy_(draw_integers(self.shape, of, generator, int(low or 0), high))
+
     def uniform_(
         self: Any, a: Number = 0, b: Number = 1, *, generator: Generator | None = None
     ) -> Tensor:

@@ -8,9 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...core import shapes
+from ...core.dtypes import dtype as DType
 from ...core.errors import ShapeError
 from ...core.shapes import integers, replaced, wrap_dim, wrap_dims
 from ..tensor import Tensor, alias, rebind, tensor_methods
+from ..untyped_storage import reinterpreted
 from .views import (
     as_strided,
     diagonal_of,
@@ -38,8 +40,12 @@ def reshape(input: Tensor, *sizes: Dims, shape: Sequence[int] | None = None) -> 
     return reshaped(input if is_view else input._arranged(tuple(range(input.ndim))), target)
 
 
-def view(input: Tensor, *sizes: Dims, size: Sequence[int] | None = None) -> Tensor:
-    """The same elements in another shape, on the same memory."""
+def view(
+    input: Tensor, *sizes: Any, size: Sequence[int] | None = None, dtype: DType | None = None
+) -> Tensor:
+    """The same memory, with its elements in another shape or its bytes read as another type."""
+    if dtype or (sizes and type(sizes[0]) is DType):
+        return reinterpreted(input, dtype or sizes[0])
     target, is_view = resolve_shape(input._layout, integers(sizes if size is None else size))
     if not is_view:
         raise ShapeError(

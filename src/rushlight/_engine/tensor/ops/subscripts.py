@@ -14,6 +14,7 @@ from ...kernels.steps import Combine
 from ..dispatch import composite
 from ..exchange import as_tensor, from_values, tensor, values_of
 from ..tensor import Tensor, tensor_methods
+from .arguments import writable_copy
 from .forms import Operand, written
 from .lookup import put, take
 from .shaping import select
@@ -132,6 +133,13 @@ def _index_put_(
     put(target, values, *arranged, what="index_put", wraps=True, combine=combine)
 
 
+@_index.define_vjp
+def _index_vjp(grad: Tensor, x: Tensor, indices: Sequence[Tensor], dims: shapes.Ints) -> Tensor:
+    total = grad._new_like(x._layout, 0)
+    _index_put_(total, grad, *indices, dims=dims, combine=Combine.SUM)
+    return total
+
+
 def _fitted(values: Tensor, ndim: int) -> Tensor:
     """Assignment drops leading dimensions of extent 1."""
     while values.ndim > ndim and len(values) == 1:
@@ -171,7 +179,7 @@ def index_put(
     input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
 ) -> Tensor:
     """A copy with `values` written at `indices`, or with `accumulate` added there."""
-    return index_put_(input.clone(), indices, values, accumulate)
+    return index_put_(writable_copy(input, values, *indices), indices, values, accumulate)
 
 
 @tensor_methods
