@@ -8,8 +8,10 @@ from ..devices.cpu import threads
 from ..kernels.expressions import Buffer
 from ..kernels.steps import Loop, Step
 from .dead_code import covers_buffer, prune
+from .indexing import fold_counting_indices
 from .inlining import inline, renamed
 from .merging import merge_loops
+from .narrow_rows import turn_narrow_rows
 from .tiling import tile
 
 
@@ -17,7 +19,8 @@ def fuse(steps: list[Step]) -> list[Step]:
     if len(steps) < 2:
         return steps
     steps = prune(inline(_skip_copies(prune(steps))))
-    return tile(prune(merge_loops(steps)), threads.pool().size)
+    steps = [fold_counting_indices(step) for step in steps]
+    return [turn_narrow_rows(step) for step in tile(prune(merge_loops(steps)), threads.pool().size)]
 
 
 def _skip_copies(steps: list[Step]) -> list[Step]:

@@ -73,6 +73,11 @@ class View(NamedTuple):
         return cls(Number(value), of, 0, shape, (0,) * len(shape))
 
     @property
+    def base(self) -> Source:
+        """The source, whichever tile it is seen from."""
+        return self.source.source if isinstance(self.source, Sliding) else self.source
+
+    @property
     def nbytes(self) -> int:
         """The distance from the first byte to the last."""
         return (shapes.span(self.shape, self.strides) + self.reach) * self.dtype.itemsize

@@ -13,7 +13,7 @@ from ..core import dtypes, shapes
 from ..core.dtypes import dtype
 from ..core.shapes import Ints
 from . import values
-from .expressions import Buffer, Check, Expr, Sliding, View, load, walk, with_views
+from .expressions import Buffer, Check, Expr, View, load, walk, with_views
 from .values import Value
 
 
@@ -309,9 +309,5 @@ class Tiles(Step):
 
     def __init__(self, body: list[Step], count: int, last: list[Step]) -> None:
         self.body, self.count, self.last = body, count, last
-        self.reads = [_whole(view) for step in body for view in step.reads]
-        self.writes = [_whole(view) for step in body for view in step.writes]
-
-
-def _whole(view: View) -> View:
-    return view._replace(source=view.source.source) if isinstance(view.source, Sliding) else view
+        self.reads = [view._replace(source=view.base) for step in body for view in step.reads]
+        self.writes = [view._replace(source=view.base) for step in body for view in step.writes]

@@ -61,6 +61,8 @@ class Nest(NamedTuple):
     operands: tuple[Operand, ...]
     nodes: tuple[Node, ...]
     outputs: tuple[Output, ...]
+    has_short_sums: bool = False
+    """Whether rows are so short that each lane can sum its share in the terms' own type."""
 
 
 class _Place(NamedTuple):
@@ -150,7 +152,8 @@ class _Writer:
         k = self.k
         with k.loop(self.extent(self.row_dim)) as index:
             row = self.evaluate(self.advance(outer, self.row_dim, index), _OUTER | _ROW)
-            totals = self.accumulators(self.reductions(_LANE, 0), self.target_type)
+            type_of = self.value_type if self.nest.has_short_sums else self.target_type
+            totals = self.accumulators(self.reductions(_LANE, 0), type_of)
             for place in self.vectors(row):
                 self.emit(place, totals)
             for output, total in totals.items():

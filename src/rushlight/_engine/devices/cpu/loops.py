@@ -8,8 +8,8 @@ from typing import Literal
 from ...core import shapes
 from ...core.dtypes import dtype
 from ...core.shapes import Ints, ceil_div, round_up
-from ...kernels.expressions import Expr, Number, Positions, Sliding, Source, View
-from ...kernels.steps import Loop
+from ...kernels.expressions import Expr, Number, Positions, View
+from ...kernels.steps import Combine, Loop
 from . import loop_kernel
 from .loop_kernel import OTHER, UNIT, Nest, Node, Operand, Output
 from .schedule import Affine, Amount, Block, Schedule
@@ -17,6 +17,7 @@ from .schedule import Affine, Amount, Block, Schedule
 _CHUNK_WORK = 1 << 17
 """Bytes moved, or the equivalent in arithmetic, that make a chunk worth a thread's while."""
 _CHUNKS_PER_THREAD = 8
+_SHORT_ROW = 1024
 _MOST_ACCUMULATORS = 4096
 """How many results of a reduction a chunk aims to keep, so that they stay in cache."""
 
@@ -32,11 +33,9 @@ class _Walker:
         self.walks = list(dict.fromkeys(self.strides))
         self.addresses = [s.address(view) for view in self.views]
 
-        leading = {_base(view): view for view in sorted(self.views, key=lambda x: x.offset)}
+        leading = {view.base: view for view in sorted(self.views, key=lambda x: x.offset)}
         operands = [
-            Operand(
-                _kind(view), view.dtype, self.walks.index(strides), leading[_base(view)] is view
-            )
+            Operand(_kind(view), view.dtype, self.walks.index(strides), leading[view.base] is view)
             for view, strides in zip(self.views, self.strides, strict=True)
         ]
         numbered: dict[Node, int] = {}  # equal nodes get one number, and are computed once
@@ -56,7 +55,10 @@ class _Walker:
                 accumulator = store.combine.accumulator(store.view.dtype)
                 operands[at] = operands[at]._replace(dtype=accumulator)
         patterns = tuple(map(_pattern, self.walks))
-        self.nest = Nest(patterns, tuple(operands), tuple(numbered), tuple(outputs))
+        written = zip(loop.stores, self.strides[self.first_output :], strict=True)
+        sums_rows = any(x.combine is Combine.SUM and not strides[-1] for x, strides in written)
+        has_short_sums = sums_rows and self.shape[-2] > 1 and self.shape[-1] <= _SHORT_ROW
+        self.nest = Nest(patterns, tuple(operands), tuple(numbered), tuple(outputs), has_short_sums)
 
     def moved(self, operand: int, dim: int, block: Block) -> Affine:
         return self.addresses[operand] + block.start * self.strides[operand][dim]
@@ -211,11 +213,7 @@ def _pattern(strides: Ints) -> Ints:
     )
 
 
-def _base(view: View) -> Source:
-    return view.source.source if isinstance(view.source, Sliding) else view.source
-
-
 def _kind(view: View) -> Literal["memory", "number", "position"]:
-    if isinstance(_base(view), Number):
+    if isinstance(view.base, Number):
         return "number"
-    return "position" if isinstance(_base(view), Positions) else "memory"
+    return "position" if isinstance(view.base, Positions) else "memory"
