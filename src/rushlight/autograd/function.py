@@ -99,8 +99,8 @@ class FunctionNode(Node):
         for each in tensors:
             number = None
             if each is not None:
-                if each._edge and each._edge[0] is self:  # it would hold the node that holds it
-                    each, number = alias(each), each._edge[1]
+                if (edge := each._edge) and edge[0] is self:  # it would hold the node that holds it
+                    each, number = alias(each), edge[1]
                 self.versions.append((each, each._counter[0]))
             self.saved.append((each, number))
 
@@ -146,7 +146,7 @@ class FunctionNode(Node):
                 f"{self.name()} returned a gradient for argument {at}, which is not a tensor."
             )
         if not isinstance(grad, Tensor):
-            raise TypeError(f"{self.name()} returned a {type(grad).__name__} as gradient {at}.")
+            raise AutogradError(f"{self.name()} returned a {type(grad).__name__} as gradient {at}.")
         if self.edges[at] is None:
             return None
         if not _expands_to(of.shape, grad.shape):
@@ -279,7 +279,7 @@ class Function:
         else:
             results = [
                 alias(each)
-                if isinstance(each, Tensor) and each._requires_grad and not _among(each, ctx._dirty)
+                if isinstance(each, Tensor) and each.requires_grad and not _among(each, ctx._dirty)
                 else each
                 for each in returned
             ]

@@ -7,18 +7,21 @@ a valid order, and needs no pass over the graph beforehand.
 from __future__ import annotations
 
 import heapq
-from collections.abc import Sequence
+import math
+import warnings
+from collections.abc import Callable, Sequence
 
 from ..compiler.tape import Tape
 from ..core.errors import AutogradError
-from .graph import Edge, Hook, Node, edge_of
+from . import graph
+from .graph import Edge, Gradients, Hook, Node, ancestry, edge_of
 from .state import local, using
 from .tensor import Tensor, alias
 
 
 def lent(grad: Tensor) -> Tensor:
     """`grad` as a tensor that the engine will not keep or change."""
-    if grad._requires_grad:
+    if edge_of(grad):
         return grad  # only copies of these become a `.grad`
     grad = alias(grad)
     grad._lent = True
@@ -29,6 +32,10 @@ def _through_hooks(hooks: Sequence[Hook], grad: Tensor) -> Tensor:
     for hook in tuple(hooks):
         changed = hook(grad)
         if changed is not None:
+            if not isinstance(changed, Tensor):
+                raise TypeError(
+                    f"A hook returned a {type(changed).__name__}, not a tensor or None."
+                )
             if (changed.shape, changed.dtype) != (grad.shape, grad.dtype):
                 raise AutogradError(
                     f"A hook turned a {grad._layout} gradient into {changed._layout}."
@@ -39,28 +46,53 @@ def _through_hooks(hooks: Sequence[Hook], grad: Tensor) -> Tensor:
 
 def _leading_to(roots: Sequence[Edge], wanted: set[Edge]) -> set[Node]:
     """The nodes from which some wanted edge can be reached."""
-    found: set[Node] = set()
-    stack = [target for target, _ in roots]
-    while stack:
-        if isinstance(node := stack.pop(), Node) and node not in found:
-            found.add(node)
-            stack += [edge[0] for edge in node.edges if edge]
     useful: set[Node] = set()
-    for node in sorted(found, key=lambda each: each.sequence):
+    for node in ancestry(source for source, _ in roots):
         if any(edge and (edge in wanted or edge[0] in useful) for edge in node.edges):
             useful.add(node)
     return useful
 
 
+def _last_uses(nodes: Sequence[Node]) -> dict[Edge, int]:
+    """For each edge behind `nodes`, the sequence of the last node to send a gradient along it."""
+    return {
+        edge: node.sequence for node in reversed(ancestry(nodes)) for edge in node.edges if edge
+    }
+
+
+def _watched(node: Node, grads: Gradients, keep: bool) -> Gradients:
+    """Run a node in anomaly mode."""
+    try:
+        found = node.backward(grads, keep)
+        for at, grad in enumerate(found if graph.checks_for_nan else ()):
+            if grad is not None and (grad != grad).any():
+                raise AutogradError(
+                    f"Function '{node.name()}' returned nan values in its {at}th output."
+                )
+    except Exception:
+        origin = "".join(node.origin.format()) if node.origin else "(before detection was on)"
+        warnings.warn(f"Error detected in {node.name()}, recorded at:\n{origin}", stacklevel=5)
+        raise
+    return found
+
+
 def _propagate(
-    roots: Sequence[Edge], seeds: Sequence[Tensor], keep: bool, wanted: set[Edge] | None
+    roots: Sequence[Edge],
+    seeds: Sequence[Tensor],
+    keep: bool,
+    wanted: set[Edge] | None,
+    deliver: Callable[[Tensor, Tensor], None] | None = None,
 ) -> dict[Edge, Tensor]:
-    """The gradient of each wanted edge, or of every leaf, that the roots depend on."""
+    """The gradient of each wanted edge, or of every leaf, that the roots depend on.
+
+    Before any code of the user's runs, leaves whose gradient is complete go to `deliver` instead.
+    """
     useful = None if wanted is None else _leading_to(roots, wanted)
     pending: dict[Node, list[Tensor | None]] = {}
     queue: list[tuple[int, Node]] = []
     found: dict[Edge, Tensor] = {}
-    state = local.state
+    last_uses = None
+    state, watching = local.state, graph.detects_anomalies
     edges: Sequence[Edge | None] = roots
     arrived: Sequence[Tensor | None] = seeds
     while True:
@@ -82,7 +114,11 @@ def _propagate(
         arrived, grad, earlier = (), None, None  # let go, so that memory is freed early
         node = heapq.heappop(queue)[1]
         sums = pending.pop(node)
-        if node.hooks or wanted:
+        if node.hooks is not None or wanted:
+            if deliver and found:
+                last_uses = last_uses or _last_uses([node, *pending])
+                for edge in [x for x in found if last_uses.get(x, math.inf) > node.sequence]:
+                    deliver(edge[0], found.pop(edge))  # type: ignore[arg-type]
             for index, grad in enumerate(sums):
                 is_wanted = bool(wanted and (node, index) in wanted)
                 if grad is not None and (is_wanted or useful is None or node in useful):
@@ -92,13 +128,19 @@ def _propagate(
         if useful is None or node in useful:
             if node.replayer and state.tape is None:
                 state.tape = Tape(node.replayer)
-            edges, arrived = node.edges, node.backward(sums, keep)
-    if wanted is not None:
-        found = {edge: grad for edge, grad in found.items() if edge in wanted}
-    for edge, grad in found.items():
-        if isinstance(leaf := edge[0], Tensor) and leaf._hooks:
-            found[edge] = _through_hooks(leaf._hooks, grad)
-    return found
+            edges = node.edges
+            arrived = _watched(node, sums, keep) if watching else node.backward(sums, keep)
+    return found if wanted is None else {edge: found[edge] for edge in found if edge in wanted}
+
+
+def _deliver(tensor: Tensor, grad: Tensor) -> None:
+    """Finish a gradient that `backward` was asked for."""
+    if not tensor._requires_grad or tensor._retaining:
+        return
+    accumulate(tensor, _through_hooks(tensor._hooks, grad) if tensor._hooks else grad)
+    if tensor._hooks_after:
+        for hook in tuple(tensor._hooks_after):
+            hook(tensor)
 
 
 def accumulate(tensor: Tensor, grad: Tensor) -> None:
@@ -132,8 +174,8 @@ def _roots(
         if edge is None:
             raise AutogradError(
                 f"element {len(roots)} of tensors does not require grad and does not have a "
-                "grad_fn. "
-                f"It was computed under no_grad(), or from tensors that do not require grad."
+                f"grad_fn. It was computed under no_grad(), or from tensors that do not require "
+                f"grad."
             )
         if seed is None:
             if output._layout.numel != 1:
@@ -142,6 +184,8 @@ def _roots(
                     f"{output._layout}. Reduce it with .sum() or .mean(), or pass a gradient."
                 )
             seed = output._new_like(output._layout, 1)
+        elif not isinstance(seed, Tensor):
+            raise TypeError(f"A gradient must be a Tensor or None, not {type(seed).__name__}.")
         elif seed.shape != output.shape:
             raise AutogradError(
                 f"The gradient given for a {output._layout} output is {seed._layout}."
@@ -173,11 +217,12 @@ def backward(
     owners = None if inputs is None else dict(zip(_wanted(inputs), inputs, strict=True))
     tape, was_enabled, state.grad_enabled = state.tape, state.grad_enabled, create_graph
     try:
-        for edge, grad in _propagate(roots, grads, keep, set(owners) if owners else None).items():
-            owner = owners[edge] if owners else edge[0]
-            assert isinstance(owner, Tensor)
-            if owner._requires_grad and owner._retaining is None:
-                accumulate(owner, grad)
+        if owners:
+            for edge, grad in _propagate(roots, grads, keep, set(owners)).items():
+                _deliver(owners[edge], grad)
+        else:
+            for (leaf, _), grad in _propagate(roots, grads, keep, None, _deliver).items():
+                _deliver(leaf, grad)  # type: ignore[arg-type]
     finally:
         state.grad_enabled = was_enabled
         if state.tape is not tape:
@@ -196,6 +241,9 @@ def gradients(
     try:
         with using(grad_enabled=create_graph):
             found = _propagate(roots, grads, keep, set(edges))
+            for edge, grad in found.items():
+                if isinstance(leaf := edge[0], Tensor) and leaf._hooks:
+                    found[edge] = _through_hooks(leaf._hooks, grad)
     finally:
         if local.state.tape is not tape:
             _finish_recording()

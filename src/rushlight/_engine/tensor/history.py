@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..core.errors import AutogradError
 from . import backward as engine
 from .graph import Hook, Node, edge_of
 from .tensor import Tensor, alias, rebind, tensor_methods, wrap
+
+Tensors = Tensor | Iterable[Tensor] | Mapping[str, Tensor]
 
 
 class RemovableHandle:
@@ -36,6 +39,8 @@ def _get_requires_grad(tensor: Tensor) -> bool:
 
 
 def _set_requires_grad(tensor: Tensor, requires_grad: bool) -> None:
+    if not isinstance(requires_grad, bool):
+        raise TypeError(f"requires_grad must be a bool, not {type(requires_grad).__name__}.")
     if requires_grad and not tensor.dtype.is_floating_point:
         raise AutogradError(
             f"Only floating-point tensors can require gradients, not {tensor.dtype}."
@@ -44,11 +49,17 @@ def _set_requires_grad(tensor: Tensor, requires_grad: bool) -> None:
         raise AutogradError(
             "Only a leaf's requires_grad can be switched off; use detach() instead."
         )
-    tensor._requires_grad = bool(requires_grad)
+    tensor._requires_grad = requires_grad
 
 
 def _get_grad(tensor: Tensor) -> Tensor | None:
     """The gradient that `backward` has accumulated, if any."""
+    if tensor._edge and tensor._grad is None and not tensor._retaining:
+        warnings.warn(
+            "The .grad attribute of a Tensor that is not a leaf Tensor is being accessed, and "
+            "backward does not fill it in. Call retain_grad() on the tensor first.",
+            stacklevel=2,
+        )
     return tensor._grad
 
 
@@ -56,6 +67,8 @@ def _set_grad(tensor: Tensor, grad: Tensor | None) -> None:
     if grad is not None:
         if not isinstance(grad, Tensor):
             raise TypeError(f"grad must be a Tensor or None, not {type(grad).__name__}.")
+        if grad is tensor:
+            raise AutogradError("A tensor cannot be its own gradient.")
         if (grad.shape, grad.dtype) != (tensor.shape, tensor.dtype):
             raise AutogradError(f"A {tensor._layout} tensor cannot have a {grad._layout} gradient.")
     tensor._grad = grad
@@ -73,6 +86,17 @@ def _set_data(tensor: Tensor, data: Tensor) -> None:
         raise AutogradError(f"A tensor that requires grad cannot hold {data.dtype} data.")
     rebind(tensor, data)
     tensor._base = None
+
+
+def tensors_among(name: str, given: Tensors) -> list[Tensor]:
+    """An argument that is one tensor, several, or a dict of them."""
+    if isinstance(given, Tensor):
+        return [given]
+    found: list[Any] = list(given.values() if isinstance(given, Mapping) else given)
+    for each in found:
+        if not isinstance(each, Tensor):
+            raise TypeError(f"{name} must hold tensors, but one is a {type(each).__name__}.")
+    return found
 
 
 def detach(input: Tensor) -> Tensor:
@@ -102,6 +126,11 @@ class HistoryMethods:
         return self.grad_fn is None
 
     @property
+    def retains_grad(self: Any) -> bool:
+        """Whether `retain_grad` has been called on this tensor, which is not a leaf."""
+        return self._retaining is not None
+
+    @property
     def _version(self: Any) -> int:
         return int(self._counter[0])
 
@@ -114,6 +143,9 @@ class HistoryMethods:
         """Forget the history, and return the tensor."""
         if self._base is not None:
             raise AutogradError("A view cannot be detached in place; use detach().")
+        if self._retaining:
+            self._retaining.remove()
+            self._retaining = None
         self._edge, self._requires_grad = None, False
         return self
 
@@ -122,13 +154,11 @@ class HistoryMethods:
         gradient: Tensor | None = None,
         retain_graph: bool | None = None,
         create_graph: bool = False,
-        inputs: Tensor | Sequence[Tensor] | None = None,
+        inputs: Tensors | None = None,
     ) -> None:
         """Add this tensor's gradient to `.grad` of the leaves it depends on, or of `inputs`."""
         keep = create_graph if retain_graph is None else retain_graph
-        wanted = (
-            None if inputs is None else [inputs] if isinstance(inputs, Tensor) else list(inputs)
-        )
+        wanted = None if inputs is None else tensors_among("inputs", inputs)
         engine.backward((self,), (gradient,), keep, create_graph, wanted)
 
     def register_hook(self: Any, hook: Hook) -> RemovableHandle:
@@ -146,6 +176,14 @@ class HistoryMethods:
         if retaining := self._retaining:  # `.grad` is what the last hook leaves
             hooks.sort(key=lambda each: each is retaining._entry)
         return handle
+
+    def register_post_accumulate_grad_hook(self: Any, hook: Hook) -> RemovableHandle:
+        """Call `hook` with this leaf whenever `backward` has updated its `.grad`."""
+        if not (self.requires_grad and self.is_leaf):
+            raise AutogradError("A post-accumulate hook needs a leaf tensor that requires grad.")
+        leaf: Tensor = self
+        leaf._hooks_after = leaf._hooks_after or []
+        return RemovableHandle(leaf._hooks_after, hook)
 
     def retain_grad(self: Any) -> None:
         """Fill in `.grad` for this tensor even though it is not a leaf."""

@@ -54,6 +54,8 @@ class Tensor(Methods):
     """For a view, the count of writes that `_edge` reflects; None if made without recording."""
     _grad: Tensor | None = None
     _hooks: list[Hook] | None = None
+    _hooks_after: list[Hook] | None = None
+    """What to call with a leaf once its `.grad` has been updated."""
     _retaining: RemovableHandle | None = None
     """The hook through which `retain_grad` fills in `.grad`."""
     _lent = False
