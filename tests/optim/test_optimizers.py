@@ -160,3 +160,27 @@ def test_differentiable_steps_are_refused():
 )
 def test_error_type(source):
     assert_same_error(f"optim.{source}")
+
+
+@pytest.mark.parametrize("set_to_none", [True, False])
+@pytest.mark.parametrize("source", [OPTIMIZERS[at] for at in (2, 5, 10, 12)])
+def test_a_compiled_step_that_fails_leaves_no_trace(source, set_to_none):
+    def run(batches):
+        weight = nn.Parameter(noise(rushlight, 4, 3))
+        optimizer, failures = evaluate(rushlight, f"optim.{source}", ps=[weight]), 0
+
+        @rushlight.compile
+        def step(rows):
+            optimizer.zero_grad(set_to_none)
+            weight[rows].square().sum().backward()
+            optimizer.step()
+
+        for rows in batches:
+            try:
+                step(rushlight.tensor(rows))
+            except IndexError:
+                failures += 1
+        assert failures == batches.count([0, 4])
+        return weight, optimizer.state_dict()
+
+    assert_same(run([[0, 4], [0, 1], [0, 4], [1, 2]]), run([[0, 1], [1, 2]]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rushlight._engine.api import Tensor, composite
-from rushlight.optim.common import FirstOrderOptimizer, descent_gradient
+from rushlight.optim.common import FirstOrderOptimizer, descent_gradient, new_state
 from rushlight.optim.optimizer import Group, Params, State
 
 
@@ -59,8 +59,8 @@ class Adagrad(FirstOrderOptimizer):
             self._start_sum(param)
 
     def _start_sum(self, param: Tensor) -> State:
-        state = self._start(param, "sum")
-        state["sum"].fill_(self.defaults["initial_accumulator_value"])
+        state = self._start(param)
+        state["sum"] = new_state(param, self.defaults["initial_accumulator_value"])
         return state
 
     def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
+from rushlight._engine.tensor.state import using
 from rushlight.optim.optimizer import Optimizer, Params, State
 
 _NON_NEGATIVE = (
@@ -49,14 +50,14 @@ class FirstOrderOptimizer(Optimizer):
         """Create a parameter's state: a step count, and zeros for each of `averages`."""
         state = self.state[param]
         state["step"] = _step_count(0, param)
-        state.update({name: rl.zeros_like(param) for name in averages})
+        state.update({name: new_state(param) for name in averages})
         return state
 
     @staticmethod
     def _optional(state: State, name: str, param: Tensor) -> Any:
         """Return an average that only some settings need, starting it at its first use."""
         if name not in state:
-            state[name] = rl.zeros_like(param)
+            state[name] = new_state(param)
         return state[name]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -66,8 +67,15 @@ class FirstOrderOptimizer(Optimizer):
                 entry["step"] = _step_count(entry["step"], param)
 
 
+def new_state(param: Tensor, value: float = 0) -> Tensor:
+    """A tensor like `param`, filled at once: it must have a value even if a compiled step fails."""
+    with using(tape=None):
+        return rl.full_like(param, value)
+
+
 def _step_count(steps: float, param: Tensor) -> Tensor:
-    return rl.full((), steps, dtype=rl.float32, device=param.device)
+    with using(tape=None):  # as in `new_state`
+        return rl.full((), steps, dtype=rl.float32, device=param.device)
 
 
 def descent_gradient(

@@ -41,9 +41,12 @@ class Optimizer:
         for group in self.param_groups:
             for param in group["params"]:
                 if set_to_none:
-                    param.grad = None
-                elif param.grad is not None:
-                    param.grad.detach_().zero_()
+                    param._grad = None
+                elif (grad := param._grad) is not None:
+                    if grad._storage.failure:  # a compiled step stopped before it was computed
+                        param._grad = rl.zeros_like(grad)
+                    else:
+                        (grad.detach_() if grad.requires_grad else grad).zero_()
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `closure` runs first; its loss is returned."""
@@ -54,7 +57,7 @@ class Optimizer:
         with rl.no_grad():
             for group in self.param_groups:
                 for param in group["params"]:
-                    grad = param.grad
+                    grad = param._grad
                     if grad is not None:
                         self._update(param, grad, group)
         return loss
@@ -88,7 +91,7 @@ class Optimizer:
         for tensor in tensors:
             if not isinstance(tensor, Tensor):
                 raise TypeError(f"{name}: a parameter is a {type(tensor).__name__}, not a tensor")
-            if not tensor.is_leaf:
+            if not (tensor.is_leaf or tensor.retains_grad):
                 raise ValueError(f"{name}: a parameter is a computed tensor, but must be a leaf")
         groups = self.param_groups
         if 0 < len(names) < len(tensors) or (

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
-from rushlight.optim.common import FirstOrderOptimizer, descent_gradient
+from rushlight._engine.tensor.state import flush
+from rushlight.optim.common import FirstOrderOptimizer, descent_gradient, new_state
 from rushlight.optim.optimizer import Group, Params
 
 
@@ -78,7 +78,9 @@ class SGD(FirstOrderOptimizer):
             state = self.state[param]
             velocity = state.get("momentum_buffer")
             if velocity is None:
-                velocity = state["momentum_buffer"] = rl.zeros_like(param)
+                if dampening:  # a step that fails must not count as the first
+                    flush()
+                velocity = state["momentum_buffer"] = new_state(param)
                 dampening = 0  # the first gradient enters whole
         _sgd(
             param,
