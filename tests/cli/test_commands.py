@@ -49,6 +49,16 @@ def test_defaults_learn_the_sample(capsys):
     assert (model(inputs).argmax(1).numpy() == labels[:64]).mean() > 0.9
 
 
+@pytest.mark.parametrize("on_terminal", [False, True])
+def test_only_a_terminal_gets_a_progress_bar(capsys, monkeypatch, on_terminal):
+    for stream in (sys.stdout, sys.stderr):
+        monkeypatch.setattr(stream, "isatty", lambda: on_terminal)
+    assert quick() == 0
+    out, err = capsys.readouterr()
+    assert "\nEpoch 2/2: loss " in out and "\r" not in out
+    assert bool(err) == on_terminal
+
+
 def test_runs_repeat_and_do_not_overwrite():
     assert quick() == quick() == 0
     assert weights("runs/mlp-1.pt") == weights("runs/mlp-2.pt")

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -98,9 +99,10 @@ def _fit(model: nn.Module, data: TensorDataset, args: argparse.Namespace) -> Non
         optimizer.step()
         return loss.detach()
 
+    on_terminal = sys.stdout.isatty() and sys.stderr.isatty()
     for epoch in range(1, args.epochs + 1):
         title, start, total = f"Epoch {epoch}/{args.epochs}", time.perf_counter(), 0.0
-        with tqdm(batches, title, leave=False, unit="step") as progress:
+        with tqdm(batches, title, leave=False, unit="step", disable=not on_terminal) as progress:
             for done, (images, labels) in enumerate(progress, 1):
                 total += step(images, labels).item()
                 if not math.isfinite(total):
