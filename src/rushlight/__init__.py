@@ -1,6 +1,16 @@
 """Train neural networks with PyTorch's API, on kernels generated from pure Python."""
 
-from rushlight import autograd, nn, optim, serialization, utils
+import typing as _typing
+
+from rushlight import _lazy, accelerator, autograd, backends, cuda, nn, optim, utils, version
 from rushlight._engine.api import *
 from rushlight._version import __version__
+from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled
 from rushlight.serialization import load, save
+
+if _typing.TYPE_CHECKING:
+    from rushlight import compiler, distributions, linalg, profiler, serialization, testing, vision
+
+_lazy.watch(__name__, lazy=["compiler", "distributions", "linalg", "profiler", "testing", "vision"])
+for _package in ("autograd", "cuda", "nn", "optim"):
+    _lazy.watch(f"{__name__}.{_package}")

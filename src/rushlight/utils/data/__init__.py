@@ -1,5 +1,6 @@
 """Data sets, samplers, and the loader that turns them into batches."""
 
+from rushlight import _lazy
 from rushlight.utils.data._worker_info import get_worker_info
 from rushlight.utils.data.collate import default_collate, default_convert
 from rushlight.utils.data.dataloader import DataLoader
@@ -40,3 +41,5 @@ __all__ = [
     "get_worker_info",
     "random_split",
 ]
+
+_lazy.watch(__name__)

@@ -1,0 +1,3 @@
+"""Switches for the choice of kernels, and probes for the libraries that PyTorch can use."""
+
+from rushlight.backends import cpu, cuda, cudnn, mps

@@ -1,0 +1,28 @@
+"""Probability distributions whose parameters, samples and densities are tensors."""
+
+from rushlight import _lazy
+from rushlight.distributions import constraints, utils
+from rushlight.distributions.bernoulli import Bernoulli
+from rushlight.distributions.beta import Beta
+from rushlight.distributions.categorical import Categorical
+from rushlight.distributions.distribution import Distribution
+from rushlight.distributions.independent import Independent
+from rushlight.distributions.kl import kl_divergence, register_kl
+from rushlight.distributions.multivariate_normal import MultivariateNormal
+from rushlight.distributions.normal import Normal
+from rushlight.distributions.uniform import Uniform
+
+__all__ = [
+    "Bernoulli",
+    "Beta",
+    "Categorical",
+    "Distribution",
+    "Independent",
+    "MultivariateNormal",
+    "Normal",
+    "Uniform",
+    "kl_divergence",
+    "register_kl",
+]
+
+_lazy.watch(__name__)

@@ -1,0 +1,151 @@
+"""Activation checkpointing: compute a part of a model twice, and keep nothing of it in between."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+from rushlight._engine import api as rl
+from rushlight._engine.api import Tensor
+from rushlight._engine.tensor import graph
+from rushlight._engine.tensor.state import using
+
+__all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
+
+Contexts = tuple[AbstractContextManager[Any], AbstractContextManager[Any]]
+
+
+class CheckpointError(RuntimeError):
+    """A checkpointed function did something else the second time."""
+
+
+def _tensors_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, (tuple, list, Mapping)):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _tensors_in(each)
+
+
+def _run(call: Callable[[], Any]) -> tuple[Any, list[Any]]:
+    """The result of `call`, and those of the nodes that it recorded that saved a tensor."""
+    start = graph.next_sequence()
+    result = call()
+    edges = graph.edges_of(list(_tensors_in(result)))
+    nodes = graph.ancestry([edge[0] for edge in edges if edge], start)
+    return result, [node for node in nodes if getattr(node, "versions", None)]
+
+
+def _outline(nodes: list[Any]) -> list[Any]:
+    return [(node.name(), [(x.shape, x.dtype) for x, _ in node.versions]) for node in nodes]
+
+
+@contextlib.contextmanager
+def _drawing_from(position: dict[str, Any]) -> Iterator[None]:
+    # Going through `get_state` would make a compiled step stop to read a tensor.
+    stream = vars(rl.default_generator)
+    before = {name: stream[name] for name in position}
+    stream.update(position)
+    try:
+        yield
+    finally:
+        stream.update(before)
+
+
+class _Segment:
+    """Empties what some nodes saved, and fills it in again when the first of them needs it.
+
+    It holds the nodes' lists and not the nodes, which hold it.
+    """
+
+    def __init__(
+        self, nodes: list[Any], again: Callable[[], Any], inputs: Iterable[Tensor]
+    ) -> None:
+        self.again: Callable[[], Any] | None = again
+        self.inputs = [(each, each._counter[0]) for each in inputs]
+        self.outline = _outline(nodes)
+        self.lists = [(node.saved, node.versions) for node in nodes]
+        for node in nodes:
+            node.saved.clear()
+            node.versions.clear()
+            node.hooks = node.hooks or {}
+            for output in range(node.outputs):
+                node.hooks.setdefault(output, []).append(self.refill)
+
+    def refill(self, grad: Tensor) -> None:
+        if self.again is None:
+            return
+        for tensor, version in self.inputs:
+            if tensor._counter[0] != version:
+                raise graph.changed_in_place("checkpoint", tensor, version)
+        with using(grad_enabled=True):
+            _, nodes = _run(self.again)
+        if _outline(nodes) != self.outline:
+            raise CheckpointError(
+                "checkpoint: the function recorded other operations when it was run again. It "
+                "must not depend on anything that changes between forward and backward."
+            )
+        for (saved, versions), node in zip(self.lists, nodes, strict=True):
+            saved += node.saved
+            versions += node.versions
+        self.again, self.inputs, self.lists = None, [], []
+
+
+def checkpoint(
+    function: Callable[..., Any],
+    *args: Any,
+    use_reentrant: bool | None = None,
+    preserve_rng_state: bool = True,
+    context_fn: Callable[[], Contexts] | None = None,
+    determinism_check: str = "default",
+    debug: bool = False,
+    early_stop: bool = True,
+    **kwargs: Any,
+) -> Any:
+    """`function(*args, **kwargs)`, whose intermediate values the backward pass computes again.
+
+    With `preserve_rng_state`, the second run draws the same random numbers. `context_fn` gives a
+    context manager for each run. The other options are hints: the behaviour is always that of
+    PyTorch's `use_reentrant=False`.
+    """
+    call = functools.partial(function, *args, **kwargs)
+    first, second = context_fn() if context_fn else (contextlib.nullcontext(),) * 2
+    position = dict(vars(rl.default_generator)) if preserve_rng_state else {}
+    inputs = [(each, each._counter[0]) for each in _tensors_in((args, kwargs))]
+
+    def again() -> Any:
+        with second, _drawing_from(position):
+            return call()
+
+    with first:
+        result, nodes = _run(call)
+    # A function that overwrites its input cannot be run again, so it keeps what it saved.
+    if all(each._counter[0] == version for each, version in inputs):
+        _Segment(nodes, again, [each for each, _ in inputs])
+    return result
+
+
+def checkpoint_sequential(
+    functions: Iterable[Callable[[Any], Any]],
+    segments: int,
+    input: Any,
+    use_reentrant: bool | None = None,
+    *,
+    preserve_rng_state: bool = True,
+) -> Any:
+    """Apply `functions` in turn, in `segments` runs of which all but the last are checkpointed."""
+    layers = list(functions)
+    length = len(layers) // segments
+
+    def run(part: list[Callable[[Any], Any]], value: Any) -> Any:
+        for layer in part:
+            value = layer(value)
+        return value
+
+    for at in range(segments - 1):
+        part = layers[at * length : (at + 1) * length]
+        input = checkpoint(run, part, input, preserve_rng_state=preserve_rng_state)
+    return run(layers[(segments - 1) * length :], input)
