@@ -57,6 +57,13 @@ def test_a_generator_repeats_the_draw():
     assert draws[0].tolist() == draws[1].tolist() != draws[2].tolist()
 
 
+@pytest.mark.parametrize(
+    "call", ["eye_(x(3, 4))", "dirac_(x(6, 2, 3, 4), 2)", "dirac_(x(2, 3, 1))"]
+)
+def test_identities(call):
+    assert_matches(lambda lib: evaluate(lib, f"init.{call}"))
+
+
 def test_gains():
     names = ["linear", "conv_transpose2d", "sigmoid", "tanh", "relu", "leaky_relu", "selu"]
     assert_matches(lambda lib: [lib.nn.init.calculate_gain(name) for name in names])
@@ -71,6 +78,7 @@ def test_gains():
         "clip_grad_norm_(ps[0], 0.5, 1)",
         "clip_grad_norm_(ps[2:], 0.5)",
         "clip_grad_value_(ps, 0.3)",
+        "get_total_norm(ps, 3)",
         "parameters_to_vector(ps)",
         "vector_to_parameters(x(11), ps)",
     ],

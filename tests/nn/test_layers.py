@@ -65,9 +65,38 @@ LAYERS = [
     ("ReflectionPad2d(2)", IMAGE),
     ("ReplicationPad2d(1)", IMAGE),
     *(
+        (f"{kind}Pad{axes}d(1{', 0.5' * (kind == 'Constant')})", call)
+        for kind in ("Zero", "Constant", "Reflection", "Replication", "Circular")
+        for axes, call in enumerate((LINE, IMAGE, VOLUME), 1)
+        if axes != 2 or kind in ("Constant", "Circular")
+    ),
+    ("Fold((2, 8), 2)", LINE),
+    ("PixelUnshuffle(2)", "m(x(2, 4, 6))"),
+    ("UpsamplingNearest2d(7)", IMAGE),
+    ("UpsamplingBilinear2d(scale_factor=(2, 1))", IMAGE),
+    ("AdaptiveMaxPool3d(2)", VOLUME),
+    ("LocalResponseNorm(3, 0.5)", LINE),
+    ("Dropout1d(1.0)", LINE),
+    ("Dropout3d(1.0)", VOLUME),
+    ("CosineSimilarity(0)", PAIR),
+    ("PairwiseDistance(1, keepdim=True)", PAIR),
+    ("MarginRankingLoss(0.5)", "m(x(3), x(3), t([1, -1, -1]))"),
+    ("HingeEmbeddingLoss()", "m(x(3), t([1, -1, -1]))"),
+    ("SoftMarginLoss()", "m(x(3), t([1.0, -1, -1]))"),
+    ("GaussianNLLLoss(full=True)", "m(x(3), x(3), 0.5)"),
+    *(
         (activation, ROWS)
         for activation in [
+            "CELU(0.5)",
             "ELU(0.5)",
+            "Hardshrink(1.0)",
+            "Hardsigmoid()",
+            "LogSigmoid()",
+            "Softmin(1)",
+            "Softshrink()",
+            "Softsign()",
+            "Tanhshrink()",
+            "Threshold(0.5, 2.0, True)",
             "GELU()",
             "GELU('tanh')",
             "GLU()",
@@ -176,12 +205,24 @@ def describe(function):
 
 
 # PyTorch declares these with *args and **kwargs.
-OPAQUE = {"Module", "Parameter", "Sigmoid", "Tanh", "RNN", "GRU", "LSTM", "RNNBase", "RNNCellBase"}
+OPAQUE = {"Module", "Sigmoid", "Tanh", "LogSigmoid", "Softsign", "Tanhshrink"}
+OPAQUE |= {"Buffer", "Parameter", "RNN", "GRU", "LSTM", "RNNBase", "RNNCellBase"}
 
 
-@pytest.mark.parametrize("name", [n for n in nn.__all__ if n[0].isupper() and n not in OPAQUE])
+@pytest.mark.parametrize("name", [n for n in dir(nn) if n[0].isupper() and n not in OPAQUE])
 def test_signatures(name):
     ours, theirs = getattr(nn, name), getattr(torch.nn, name)
     assert describe(ours) == describe(theirs)
     if theirs.forward is not torch.nn.Module.forward:
         assert describe(ours.forward) == describe(theirs.forward)
+
+
+FUNCTIONS = [name for name, value in vars(nn.functional).items() if inspect.isfunction(value)]
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_function_signatures(name):
+    ours, theirs = getattr(nn.functional, name), getattr(torch.nn.functional, name)
+    assert ours.__doc__
+    if inspect.isfunction(theirs) and "args" not in inspect.signature(theirs).parameters:
+        assert describe(ours) == describe(theirs)

@@ -7,7 +7,7 @@ import weakref
 from collections import OrderedDict
 
 import pytest
-from nn.twins import assert_matches, assert_same_error, noise, with_known_weights
+from nn.twins import assert_matches, assert_same, assert_same_error, noise, with_known_weights
 
 import rushlight
 from rushlight import nn
@@ -231,9 +231,67 @@ def test_other_containers():
         table.pop("a")
         values = nn.ParameterList([lib.ones(2, 3), "text"]).append(nn.Parameter(lib.zeros(1)))
         shown = [named[1:], named.second, named * 2, table, table.b, values, values[1:]]
-        return list(map(repr, shown)), list(table), "a" in table, values.state_dict()
+        texts = [repr(each).replace(f"{lib.__name__}.", "") for each in shown]
+        return texts, list(table), "a" in table, values.state_dict()
 
     assert_matches(scenario)
+
+
+def test_parameter_dict():
+    def scenario(lib):
+        table = lib.nn.ParameterDict({"z": lib.ones(2), "a": lib.zeros(1), "text": "kept"})
+        table.update([("m", lib.ones(3)), ("b", None)])
+        taken = table.pop("z")
+        return taken, list(table.items()), table.get("z", 5), table.state_dict(), table.m
+
+    assert_matches(scenario)
+
+
+def test_assigned_buffers():
+    def scenario(lib):
+        model = lib.nn.Module()
+        model.count = lib.nn.Buffer(lib.ones(2))
+        model.scratch = lib.nn.Buffer(lib.zeros(1), persistent=False)
+        model.count = model.count + 1
+        return members(model), members(copy.deepcopy(model).double()), model.state_dict()
+
+    assert_matches(scenario)
+
+
+def test_wrappers_reach_members_through_super():
+    class Wrapper(nn.Sequential):
+        def __getattr__(self, name):
+            try:
+                return super().__getattr__(name)
+            except AttributeError:
+                return getattr(self[0], name)
+
+    wrapper = Wrapper(nn.Linear(3, 2))
+    assert wrapper.in_features == 3 and wrapper.__getattr__("0") is wrapper[0]
+
+
+def test_state_dict_hooks():
+    def scenario(lib):
+        def rename(old, new):
+            return lambda module, state, at, *_: state.update({at + new: state.pop(at + old)})
+
+        model, seen = network(lib), []
+        model[0].register_state_dict_pre_hook(lambda module, *args: seen.append(args))
+        model[0].register_state_dict_post_hook(rename("bias", "shift"))
+        model[0].register_load_state_dict_pre_hook(rename("shift", "bias"))
+        model.register_load_state_dict_post_hook(lambda module, keys: keys.unexpected_keys.clear())
+        model.load_state_dict(model.state_dict() | {"0.shift": lib.ones(3), "other": lib.ones(1)})
+        return seen, model.state_dict()
+
+    assert_matches(scenario)
+
+
+def test_a_module_compiled_in_place_keeps_its_results_and_pickles():
+    model, x = network(rushlight), noise(rushlight, 4, 3)
+    expected = model(x)
+    model.compile()
+    model.set_submodule("3", nn.Identity())
+    assert_same([model(x), pickle.loads(pickle.dumps(model))(x)], [expected] * 2)
 
 
 @pytest.mark.parametrize(
@@ -251,6 +309,8 @@ def test_other_containers():
         "Linear(1, 1).train('yes')",
         "Linear(1, 1).load_state_dict([])",
         "Linear(1, 1).get_submodule('weight')",
+        "Linear(1, 1).set_submodule('weight', ReLU())",
+        "Linear(1, 1).set_submodule('new', ReLU(), strict=True)",
         "Module()(1)",
         "Sequential([ReLU()])",
         "Sequential(ReLU())[1]",

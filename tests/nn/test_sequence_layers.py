@@ -25,6 +25,7 @@ CASES = [
     ("Identity()", f"utils.rnn.pad_packed_sequence({PACKED}, True, -1.0, total_length=6)"),
     ("Identity()", "utils.rnn.pack_padded_sequence(x(3, 4, 2), t([3, 3, 1]), batch_first=True)"),
     ("Identity()", "utils.rnn.pack_sequence([x(3, 2), x(1, 2)])"),
+    ("Identity()", f"utils.rnn.unpack_sequence({PACKED})"),
     ("Identity()", "utils.rnn.pad_sequence([x(1, 2), x(3, 2)], True, 7.0, 'left')"),
     ("MultiheadAttention(4, 2)", "m(*[x(3, 2, 4)] * 3)"),
     ("MultiheadAttention(4, 2)", f"m({CROSS}, flags(2, 5), False, flags(2, 5)[:1].expand(3, 5))"),

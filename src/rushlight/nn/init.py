@@ -50,6 +50,26 @@ def ones_(tensor: Tensor) -> Tensor:
     return constant_(tensor, 1.0)
 
 
+def eye_(tensor: Tensor) -> Tensor:
+    """Fill a matrix with the identity."""
+    if tensor.ndim != 2:
+        raise ValueError(f"eye_: needs a matrix, but got {tuple(tensor.shape)}")
+    with rl.no_grad():
+        return tensor.copy_(rl.eye(tensor.shape[0], tensor.shape[1], device=tensor.device))
+
+
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Fill a convolution's weight so that it passes on as many channels as it can, unchanged."""
+    if tensor.ndim not in (3, 4, 5) or len(tensor) % groups:
+        raise ValueError(
+            f"dirac_: needs a convolution's weight of {groups} groups, not {tuple(tensor.shape)}"
+        )
+    centres = zeros_(tensor).detach()[..., *[size // 2 for size in tensor.shape[2:]]]
+    for group in centres.chunk(groups):
+        eye_(group)
+    return tensor
+
+
 def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: rl.Generator | None = None
 ) -> Tensor:
@@ -98,12 +118,15 @@ def _xavier_std(tensor: Tensor, gain: float) -> float:
     return gain * math.sqrt(2 / max(sum(_calculate_fan_in_and_fan_out(tensor)), 1))
 
 
-def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
+def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
     if mode.lower() not in ("fan_in", "fan_out"):
         raise ValueError(f"mode is {mode!r}, but must be 'fan_in' or 'fan_out'")
     fan_in, fan_out = _calculate_fan_in_and_fan_out(tensor)
-    fan = fan_in if mode.lower() == "fan_in" else fan_out
-    return calculate_gain(nonlinearity, a) / math.sqrt(max(fan, 1))
+    return fan_in if mode.lower() == "fan_in" else fan_out
+
+
+def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
+    return calculate_gain(nonlinearity, a) / math.sqrt(max(_calculate_correct_fan(tensor, mode), 1))
 
 
 def _uniform_with_std(tensor: Tensor, std: float, generator: rl.Generator | None) -> Tensor:

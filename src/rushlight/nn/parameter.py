@@ -1,4 +1,4 @@
-"""The tensors that modules train."""
+"""The tensors that modules register when they are assigned."""
 
 from __future__ import annotations
 
@@ -24,3 +24,22 @@ class Parameter(Tensor):
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
+
+
+class Buffer(Tensor):
+    """A tensor that a module registers, but does not train, when it is assigned as an attribute.
+
+    It is in the state dict if `persistent`.
+    """
+
+    __slots__ = ()
+    persistent = True
+
+    def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Buffer:
+        self = Parameter(data, data is not None and data.requires_grad)
+        self.__class__ = cls  # type: ignore[assignment]
+        vars(self)["persistent"] = persistent
+        return self  # type: ignore[return-value]
+
+    def __init__(self, data: Tensor | None = None, *, persistent: bool = True) -> None:
+        pass

@@ -1,5 +1,23 @@
-"""The layers, one family to a file. `rushlight.nn` gathers their names."""
+"""The layers, one family to a file."""
 
-from rushlight.nn.modules.module import Module
-
-__all__ = ["Module"]
+from rushlight.nn.modules import utils
+from rushlight.nn.modules.activation import *
+from rushlight.nn.modules.attention import *
+from rushlight.nn.modules.batchnorm import *
+from rushlight.nn.modules.container import *
+from rushlight.nn.modules.conv import *
+from rushlight.nn.modules.distance import *
+from rushlight.nn.modules.dropout import *
+from rushlight.nn.modules.embedding import *
+from rushlight.nn.modules.linear import *
+from rushlight.nn.modules.loss import *
+from rushlight.nn.modules.module import *
+from rushlight.nn.modules.normalization import *
+from rushlight.nn.modules.padding import *
+from rushlight.nn.modules.parameter_container import *
+from rushlight.nn.modules.pooling import *
+from rushlight.nn.modules.reshaping import *
+from rushlight.nn.modules.rnn import *
+from rushlight.nn.modules.rnn_cell import *
+from rushlight.nn.modules.transformer import *
+from rushlight.nn.modules.transformer_layer import *

@@ -11,6 +11,12 @@ from rushlight.nn.init import constant_
 from rushlight.nn.modules.arguments import Device, DType, new_parameter
 from rushlight.nn.modules.module import Module
 
+__all__ = [
+    "CELU", "ELU", "GELU", "GLU", "Hardshrink", "Hardsigmoid", "Hardswish", "Hardtanh", "LeakyReLU",
+    "LogSigmoid", "LogSoftmax", "Mish", "PReLU", "ReLU", "ReLU6", "SELU", "SiLU", "Sigmoid",
+    "Softmax", "Softmin", "Softplus", "Softshrink", "Softsign", "Tanh", "Tanhshrink", "Threshold",
+]  # fmt: skip
+
 
 class _MayOverwrite(Module):
     """An activation that writes its result over its input if `inplace`."""
@@ -59,14 +65,46 @@ class Hardswish(_MayOverwrite):
         return F.hardswish(input, self.inplace)
 
 
-class ELU(_MayOverwrite):
-    """Keep positive values and map the others to `alpha * (exp(x) - 1)`."""
+class Hardsigmoid(_MayOverwrite):
+    """Compute `clamp(x + 3, 0, 6) / 6`."""
 
+    _shown_unless: ClassVar[Mapping[str, object]] = {}
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.hardsigmoid(input, self.inplace)
+
+
+class Threshold(_MayOverwrite):
+    """Put `value` in place of what is not above `threshold`."""
+
+    _shown = ("threshold", "value")
+
+    def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.threshold = threshold
+        self.value = value
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.threshold(input, self.threshold, self.value, self.inplace)
+
+
+class _Exponential(_MayOverwrite):
     _shown = ("alpha",)
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
         self.alpha = alpha
+
+
+class CELU(_Exponential):
+    """Keep positive values and map the others to `alpha * (exp(x / alpha) - 1)`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.celu(input, self.alpha, self.inplace)
+
+
+class ELU(_Exponential):
+    """Keep positive values and map the others to `alpha * (exp(x) - 1)`."""
 
     def forward(self, input: Tensor) -> Tensor:
         return F.elu(input, self.alpha, self.inplace)
@@ -131,6 +169,50 @@ class Tanh(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return input.tanh()
+
+
+class LogSigmoid(Module):
+    """Compute `log(sigmoid(x))`, without underflow."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.logsigmoid(input)
+
+
+class Softsign(Module):
+    """Compute `x / (1 + abs(x))`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softsign(input)
+
+
+class Tanhshrink(Module):
+    """Compute `x - tanh(x)`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.tanhshrink(input)
+
+
+class _Shrink(Module):
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__()
+        self.lambd = lambd
+
+    def extra_repr(self) -> str:
+        return str(self.lambd)
+
+
+class Hardshrink(_Shrink):
+    """Replace what is within `lambd` of zero with zero."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.hardshrink(input, self.lambd)
+
+
+class Softshrink(_Shrink):
+    """Move each value towards zero by `lambd`, but not past it."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softshrink(input, self.lambd)
 
 
 class GELU(Module):
@@ -223,3 +305,10 @@ class LogSoftmax(_AlongAxis):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.log_softmax(input, self.dim)
+
+
+class Softmin(_AlongAxis):
+    """Compute the `Softmax` of `-x`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softmin(input, self.dim)

@@ -13,6 +13,8 @@ from rushlight.nn.modules.linear import Linear
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
+__all__ = ["MultiheadAttention"]
+
 
 class NonDynamicallyQuantizableLinear(Linear):
     """The output projection: a `Linear`, under the name that PyTorch prints for it."""
@@ -121,9 +123,8 @@ class MultiheadAttention(Module):
             weights = weights if batched else weights.squeeze(0)
         else:
             heads = F.scaled_dot_product_attention(q, k, v, mask, dropout, is_causal)
-        return F.linear(
-            self._join_heads(heads, batched), self.out_proj.weight, self.out_proj.bias
-        ), weights
+        joined = self._join_heads(heads, batched)
+        return F.linear(joined, self.out_proj.weight, self.out_proj.bias), weights
 
     def _check_inputs(self, query: Tensor, key: Tensor, value: Tensor) -> None:
         batch_axis = 0 if self.batch_first else 1

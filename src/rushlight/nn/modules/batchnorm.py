@@ -10,6 +10,11 @@ from rushlight.nn import functional as F
 from rushlight.nn.modules.arguments import Device, DType
 from rushlight.nn.modules.normalization import _ScaleAndShift
 
+__all__ = [
+    "BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "InstanceNorm1d", "InstanceNorm2d",
+    "InstanceNorm3d",
+]  # fmt: skip
+
 
 class _NormBase(_ScaleAndShift):
     _version = 2  # version 1 had no num_batches_tracked

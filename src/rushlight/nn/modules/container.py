@@ -1,4 +1,4 @@
-"""Modules that hold other modules or parameters, by position or by key."""
+"""Modules that hold other modules, by position or by key."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
-from rushlight._engine.api import Tensor
 from rushlight.nn.modules.module import Module
-from rushlight.nn.parameter import Parameter
+
+__all__ = ["ModuleDict", "ModuleList", "Sequential"]
 
 
-def _position(index: int, length: int) -> int:
+def position(index: int, length: int) -> int:
     index = operator.index(index)
     if not -length <= index < length:
         raise IndexError(f"index {index} is out of range for {length} entries")
@@ -30,7 +30,7 @@ class _ModuleSequence(Module):
         return iter(self._modules.values())
 
     def _key(self, index: int) -> str:
-        return next(itertools.islice(self._modules, _position(index, len(self)), None))
+        return next(itertools.islice(self._modules, position(index, len(self)), None))
 
     def _renumber(self, modules: list[Module]) -> None:
         self._modules = {str(i): module for i, module in enumerate(modules)}
@@ -68,7 +68,7 @@ class _ModuleSequence(Module):
         if not isinstance(module, Module):
             raise TypeError(f"insert: got a {type(module).__name__}, but needs a Module")
         modules = list(self)
-        modules.insert(index if index == len(self) else _position(index, len(self)), module)
+        modules.insert(index if index == len(self) else position(index, len(self)), module)
         self._renumber(modules)
         return self
 
@@ -183,55 +183,3 @@ class ModuleDict(Module):
         """Add or replace modules, from a mapping or from pairs."""
         for key, module in dict(modules).items():
             self[key] = module
-
-
-class ParameterList(Module):
-    """A list whose tensors become registered parameters. Other values are kept as they are."""
-
-    def __init__(self, values: Iterable[Any] | None = None) -> None:
-        super().__init__()
-        self._size = 0
-        if values is not None:
-            self.extend(values)
-
-    def __len__(self) -> int:
-        return self._size
-
-    def __iter__(self) -> Iterator[Any]:
-        return (self[i] for i in range(self._size))
-
-    def __getitem__(self, index: int | slice) -> Any:
-        if isinstance(index, slice):
-            return type(self)(list(self)[index])
-        return getattr(self, str(_position(index, self._size)))
-
-    def __setitem__(self, index: int, value: Any) -> None:
-        if isinstance(value, Tensor) and not isinstance(value, Parameter):
-            value = Parameter(value)
-        setattr(self, str(_position(index, self._size)), value)
-
-    def __iadd__(self, values: Iterable[Any]) -> Self:
-        return self.extend(values)
-
-    def append(self, value: Any) -> Self:
-        """Add a value at the end."""
-        self._size += 1
-        self[-1] = value
-        return self
-
-    def extend(self, values: Iterable[Any]) -> Self:
-        """Add several values at the end."""
-        if isinstance(values, Tensor):
-            raise TypeError("ParameterList: got one tensor, but needs a list of them")
-        for value in list(values):
-            self.append(value)
-        return self
-
-    def extra_repr(self) -> str:
-        return "\n".join(f"  ({i}): {_summary(value)}" for i, value in enumerate(self))
-
-
-def _summary(value: object) -> str:
-    if not isinstance(value, Tensor):
-        return f"Object of type: {type(value).__name__}"
-    return f"Parameter containing: [{value.dtype} of size {'x'.join(map(str, value.shape))}]"

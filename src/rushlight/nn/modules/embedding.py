@@ -12,6 +12,8 @@ from rushlight.nn.modules.arguments import Device, DType, new_parameter
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
+__all__ = ["Embedding"]
+
 
 class Embedding(Module):
     """Look up a learned vector for each index. `(*)` in, `(*, embedding_dim)` out.

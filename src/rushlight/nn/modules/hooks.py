@@ -60,7 +60,11 @@ class FlaggedHook:
 
 
 def add_hook(
-    hooks: Hooks, hook: Hook, prepend: bool, with_kwargs: bool = False, always_call: bool = False
+    hooks: Hooks,
+    hook: Hook,
+    prepend: bool = False,
+    with_kwargs: bool = False,
+    always_call: bool = False,
 ) -> RemovableHandle:
     """Put `hook` at the end of `hooks`, or at the front."""
     key = next(key for key in _keys if key not in hooks)  # unpickled hooks bring their own keys

@@ -12,6 +12,8 @@ from rushlight.nn.modules.arguments import Device, DType, new_parameter
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
+__all__ = ["Identity", "Linear"]
+
 
 def reset_affine(weight: Tensor, bias: Tensor | None) -> None:
     """Draw a weight and its bias uniformly within one over the square root of the fan-in."""

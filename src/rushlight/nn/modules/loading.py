@@ -10,7 +10,7 @@ from rushlight._engine.api import Tensor
 from rushlight.nn.parameter import Parameter
 
 if TYPE_CHECKING:
-    from rushlight.nn.modules.module import Module
+    from rushlight.nn.modules.state import Stateful
 
 EXTRA_STATE = "_extra_state"
 
@@ -31,7 +31,7 @@ class IncompatibleKeys(NamedTuple):
 
 
 def load_tree(
-    root: Module, state: Mapping[str, Any], strict: bool, assign: bool
+    root: Stateful, state: Mapping[str, Any], strict: bool, assign: bool
 ) -> IncompatibleKeys:
     """Offer every module under `root` its part of `state`, then report all faults at once."""
     if not isinstance(state, Mapping):
@@ -40,13 +40,15 @@ def load_tree(
     keys = IncompatibleKeys([], [])
     errors: list[str] = []
 
-    def visit(module: Module, part: dict[str, Any], prefix: str) -> None:
+    def visit(module: Stateful, part: dict[str, Any], prefix: str) -> None:
         local = {**metadata.get(prefix[:-1], {}), "assign_to_params_buffers": assign}
         module._load_from_state_dict(part, prefix, local, True, *keys, errors)
         for name, child in module._modules.items():
             if child is not None:
                 inner = f"{prefix}{name}."
                 visit(child, {k: v for k, v in part.items() if k.startswith(inner)}, inner)
+        for hook in module._load_state_dict_post_hooks.values():
+            hook(module, keys)
 
     visit(root, dict(state), "")
     if strict:
@@ -60,7 +62,7 @@ def load_tree(
     return keys
 
 
-def load_tensor(module: Module, name: str, key: str, value: object, assign: bool) -> str | None:
+def load_tensor(module: Stateful, name: str, key: str, value: object, assign: bool) -> str | None:
     """Give the parameter or buffer `name` the saved `value`, or say why it does not fit."""
     target = getattr(module, name)
     if not isinstance(value, Tensor):

@@ -9,7 +9,13 @@ import warnings
 
 from rushlight._engine.api import Tensor
 from rushlight.nn import functional as F
+from rushlight.nn.functional.classification import chosen_reduction
 from rushlight.nn.modules.module import Module
+
+__all__ = [
+    "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "GaussianNLLLoss", "HuberLoss", "KLDivLoss",
+    "L1Loss", "MSELoss", "NLLLoss", "SmoothL1Loss",
+]  # fmt: skip
 
 Flag = bool | None
 
@@ -20,9 +26,7 @@ class _Loss(Module):
     ) -> None:
         super().__init__()
         if size_average is not None or reduce is not None:
-            reduction = "mean" if size_average is None or size_average else "sum"
-            if reduce is not None and not reduce:
-                reduction = "none"
+            reduction = chosen_reduction(reduction, size_average, reduce)
             warnings.warn(
                 f"size_average and reduce are deprecated; pass reduction={reduction!r}",
                 stacklevel=2,
@@ -84,6 +88,18 @@ class HuberLoss(_Loss):
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.huber_loss(input, target, reduction=self.reduction, delta=self.delta)
+
+
+class GaussianNLLLoss(_Loss):
+    """Minus the log-density of the target, in a normal distribution with mean `input`."""
+
+    def __init__(self, *, full: bool = False, eps: float = 1e-6, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self.full = full
+        self.eps = eps
+
+    def forward(self, input: Tensor, target: Tensor, var: Tensor | float) -> Tensor:
+        return F.gaussian_nll_loss(input, target, var, self.full, self.eps, self.reduction)
 
 
 class KLDivLoss(_Loss):
@@ -180,48 +196,3 @@ class CrossEntropyLoss(_WeightedLoss):
             reduction=self.reduction,
             label_smoothing=self.label_smoothing,
         )
-
-
-class CosineEmbeddingLoss(_Loss):
-    """Align pairs whose target is 1; push the cosine of pairs with -1 below `margin`."""
-
-    def __init__(
-        self,
-        margin: float = 0.0,
-        size_average: Flag = None,
-        reduce: Flag = None,
-        reduction: str = "mean",
-    ) -> None:
-        super().__init__(size_average, reduce, reduction)
-        self.margin = margin
-
-    def forward(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
-        return F.cosine_embedding_loss(
-            input1, input2, target, self.margin, reduction=self.reduction
-        )
-
-
-class TripletMarginLoss(_Loss):
-    """Ask each anchor to be nearer its positive than its negative by `margin`, in the `p`-norm."""
-
-    def __init__(
-        self,
-        margin: float = 1.0,
-        p: float = 2.0,
-        eps: float = 1e-6,
-        swap: bool = False,
-        size_average: Flag = None,
-        reduce: Flag = None,
-        reduction: str = "mean",
-    ) -> None:
-        super().__init__(size_average, reduce, reduction)
-        if margin <= 0:
-            raise ValueError(f"TripletMarginLoss: margin is {margin}, but must be positive")
-        self.margin = margin
-        self.p = p
-        self.eps = eps
-        self.swap = swap
-
-    def forward(self, anchor: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
-        options = (self.margin, self.p, self.eps, self.swap)
-        return F.triplet_margin_loss(anchor, positive, negative, *options, reduction=self.reduction)

@@ -4,21 +4,28 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight.nn.modules.arguments import Device, DType, new_parameter
+from rushlight.nn.modules.conversion import Conversion
 from rushlight.nn.modules.hooks import Hook, Hooks, RemovableHandle, add_hook, call_with_hooks
-from rushlight.nn.modules.loading import EXTRA_STATE, IncompatibleKeys, load_tensor, load_tree
 from rushlight.nn.modules.registry import Registry
-from rushlight.nn.parameter import Parameter
+from rushlight.nn.modules.state import Stateful
+from rushlight.nn.parameter import Buffer, Parameter
+
+__all__ = ["Module"]
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
-_HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+_HOOK_TABLES = (
+    "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks",
+    "_state_dict_pre_hooks", "_state_dict_hooks", "_load_state_dict_pre_hooks",
+    "_load_state_dict_post_hooks",
+)  # fmt: skip
 
 
-class Module:
+class Module(Conversion, Stateful):
     """A computation with state. Subclasses define `forward` and are called like functions.
 
     Parameters and modules that are assigned as attributes are registered, which is how
@@ -26,17 +33,13 @@ class Module:
     """
 
     training: bool
-    _parameters: dict[str, Parameter | None]
-    _buffers: dict[str, Tensor | None]
-    _modules: dict[str, Any]
-    _non_persistent_buffers_set: set[str]
     _forward_pre_hooks: Hooks
     _forward_hooks: Hooks
     _backward_pre_hooks: Hooks
     _backward_hooks: Hooks
     _hooked: bool  # one flag to test on each call, in place of four tables
+    _compiled_call: Callable[..., Any] | None = None
 
-    _version: ClassVar[int] = 1  # of the layer's state dict layout
     _shown: ClassVar[tuple[str, ...]] = ()  # attributes in the repr
     _shown_unless: ClassVar[Mapping[str, object]] = {}  # and these, when they differ from the value
 
@@ -52,10 +55,14 @@ class Module:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._hooked:
-            return call_with_hooks(self, args, kwargs)
+            return (self._compiled_call or call_with_hooks)(self, args, kwargs)
         if kwargs:
             return self.forward(*args, **kwargs)
         return self.forward(*args)  # spares a copy of the empty dictionary
+
+    def compile(self, **options: Any) -> None:
+        """Make calls of this module itself as fast as those of `rushlight.compile(module)`."""
+        self._hooked, self._compiled_call = True, rl.compile(call_with_hooks, **options)
 
     # Registration
 
@@ -125,6 +132,10 @@ class Module:
             _check_kind(name, value, Module)
             self._forget(name, keep="_modules")
             children[name] = value
+        elif isinstance(value, Buffer):
+            self._registry("_buffers", name)
+            self._forget(name, keep="_buffers")
+            self.register_buffer(name, value, value.persistent)
         elif name in attributes.get("_buffers", ()):
             _check_kind(name, value, Tensor)
             self._buffers[name] = value
@@ -135,6 +146,16 @@ class Module:
         else:
             object.__setattr__(self, name, value)
 
+    if not TYPE_CHECKING:  # or a type checker would accept any misspelt attribute
+
+        def __getattr__(self, name: str) -> Any:
+            """Members are found without this, but wrappers call it through `super()`."""
+            if any(name in self.__dict__.get(registry, ()) for registry in _REGISTRIES):
+                return self.__dict__[name]
+            raise AttributeError(
+                f"'{type(self).__name__}' object has no attribute '{name}'", name=name, obj=self
+            )
+
     def __delattr__(self, name: str) -> None:
         if any(name in self.__dict__.get(registry, ()) for registry in _REGISTRIES):
             self._forget(name)
@@ -143,6 +164,7 @@ class Module:
 
     def __getstate__(self) -> dict[str, Any]:
         state = self.__dict__.copy()
+        state.pop("_compiled_call", None)
         for registry in _REGISTRIES:
             state[registry] = dict(state[registry])
             for member in state[registry]:
@@ -226,6 +248,18 @@ class Module:
                 raise AttributeError(f"'{name}' in '{target}' is not a module")
         return module
 
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Put `module` at a dotted path. If `strict`, there must be one already."""
+        if not target or not isinstance(module, Module):
+            raise ValueError(
+                f"set_submodule: needs a path and a Module, not {target!r}, {module!r}"
+            )
+        path, _, name = target.rpartition(".")
+        parent = self.get_submodule(path)
+        if strict or hasattr(parent, name):
+            parent.get_submodule(name)
+        setattr(parent, name, module)
+
     def get_parameter(self, target: str) -> Parameter:
         """Return the parameter with a dotted name."""
         path, _, name = target.rpartition(".")
@@ -276,7 +310,7 @@ class Module:
             if set_to_none:
                 param.grad = None
             elif param.grad is not None:
-                param.grad.detach_().zero_()
+                (param.grad.detach_() if param.grad.requires_grad else param.grad).zero_()
 
     # Hooks
 
@@ -315,144 +349,11 @@ class Module:
         self._hooked = True
         return add_hook(self._backward_hooks, hook, prepend)
 
-    # Conversion
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """Convert every tensor with `fn`. Parameters keep their identity, for the optimizer."""
-        for child in self.children() if recurse else ():
-            child._apply(fn)
-        for param in self._parameters.values():
-            if param is not None:
-                _convert_parameter(param, fn)
-        for name, buffer in self._buffers.items():
-            if buffer is not None:
-                self._buffers[name] = fn(buffer)
-        return self
-
-    def to(self, *args: Any, **kwargs: Any) -> Self:
-        """Move or cast in place, given a device, a floating dtype, both, or a tensor to match.
-
-        Integer tensors keep their dtype, and `memory_format` applies to convolution weights.
-        """
-        device, dtype, memory_format = _destination(*args, **kwargs)
-
-        def convert(tensor: Tensor) -> Tensor:
-            cast = dtype if dtype is not None and tensor.is_floating_point() else tensor.dtype
-            place = tensor.device if device is None else device
-            if memory_format is not None and tensor.ndim in (4, 5):
-                return tensor.to(device=place, dtype=cast, memory_format=memory_format)
-            return tensor.to(device=place, dtype=cast)
-
-        return self._apply(convert)
-
-    def to_empty(self, *, device: Device, recurse: bool = True) -> Self:
-        """Give every tensor uninitialised memory on `device`."""
-        return self._apply(lambda tensor: rl.empty_like(tensor, device=device), recurse)
-
-    def cpu(self) -> Self:
-        """Move to the processor."""
-        return self._apply(lambda tensor: tensor.cpu())
-
-    def cuda(self, device: Device = None) -> Self:
-        """Move to a GPU."""
-        return self._apply(lambda tensor: tensor.cuda(device))
-
-    def share_memory(self) -> Self:
-        """Move every tensor to memory that child processes share."""
-        return self._apply(lambda tensor: tensor.share_memory_())
-
-    def type(self, dst_type: Any) -> Self:
-        """Cast every tensor, integer ones included."""
-        return self._apply(lambda tensor: tensor.type(dst_type))
-
-    def float(self) -> Self:
-        """Cast the floating tensors to float32."""
-        return self.to(rl.float32)
-
-    def double(self) -> Self:
-        """Cast the floating tensors to float64."""
-        return self.to(rl.float64)
-
-    def half(self) -> Self:
-        """Cast the floating tensors to float16."""
-        return self.to(rl.float16)
-
-    def bfloat16(self) -> Self:
-        """Cast the floating tensors to bfloat16."""
-        return self.to(rl.bfloat16)
-
-    # Saving and loading
-
-    def state_dict(
-        self, *, destination: Any = None, prefix: str = "", keep_vars: bool = False
-    ) -> dict[str, Any]:
-        """Map dotted names to parameters and persistent buffers, sharing their memory."""
-        state: Any = destination
-        if state is None:
-            state = OrderedDict()
-            state._metadata = OrderedDict()
-        if hasattr(state, "_metadata"):
-            state._metadata[prefix[:-1]] = {"version": self._version}
-        self._save_to_state_dict(state, prefix, keep_vars)
-        for name, child in self._modules.items():
-            if child is not None:
-                child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
-        return state
-
-    def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
-    ) -> IncompatibleKeys:
-        """Copy in saved values, or with `assign` adopt the saved tensors themselves.
-
-        Missing and unexpected keys are an error if `strict`, and are returned otherwise.
-        """
-        return load_tree(self, state_dict, strict, assign)
-
-    def _saved_tensors(self) -> dict[str, Tensor]:
-        return {
-            name: tensor
-            for name, tensor in (*self._parameters.items(), *self._buffers.items())
-            if tensor is not None and name not in self._non_persistent_buffers_set
-        }
-
-    def _save_to_state_dict(
-        self, destination: dict[str, Any], prefix: str, keep_vars: bool
-    ) -> None:
-        for name, tensor in self._saved_tensors().items():
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
-        if hasattr(self, "get_extra_state"):
-            destination[prefix + EXTRA_STATE] = self.get_extra_state()
-
-    def _load_from_state_dict(
-        self,
-        state_dict: dict[str, Any],
-        prefix: str,
-        local_metadata: dict[str, Any],
-        strict: bool,
-        missing_keys: list[str],
-        unexpected_keys: list[str],
-        error_msgs: list[str],
-    ) -> None:
-        """Load this module's own tensors. Subclasses override it to read older layouts."""
-        names = list(self._saved_tensors())
-        set_extra_state = getattr(self, "set_extra_state", None)
-        if set_extra_state is not None:
-            names.append(EXTRA_STATE)
-        assign = local_metadata.get("assign_to_params_buffers", False)
-        for name in names:
-            key = prefix + name
-            if key not in state_dict:
-                if strict:
-                    missing_keys.append(key)
-            elif set_extra_state is not None and name == EXTRA_STATE:
-                set_extra_state(state_dict[key])
-            elif error := load_tensor(self, name, key, state_dict[key], assign):
-                error_msgs.append(error)
-        for key in state_dict if strict else ():
-            head, dot, _ = key.removeprefix(prefix).partition(".")
-            known = self._modules.get(head) is not None if dot else head in names
-            if key.startswith(prefix) and not known:
-                unexpected_keys.append(key)
+    def register_backward_hook(self, hook: Hook) -> NoReturn:
+        """Refuse: what such a hook sees depends on how PyTorch splits a layer into operations."""
+        raise NotImplementedError(
+            "register_backward_hook is left out on purpose; use register_full_backward_hook."
+        )
 
     # Printing
 
@@ -484,33 +385,3 @@ def _join(prefix: str, name: str) -> str:
 def _check_kind(name: str, value: object, kind: type) -> None:
     if value is not None and not isinstance(value, kind):
         raise TypeError(f"'{name}' must be a {kind.__name__} or None, not {type(value).__name__}")
-
-
-def _convert_parameter(param: Parameter, fn: Callable[[Tensor], Tensor]) -> None:
-    grad = param.grad
-    with rl.no_grad():
-        converted = fn(param)
-        if converted is not param:
-            param.grad = None
-            param.data = converted
-        if grad is not None:
-            param.grad = fn(grad)
-
-
-def _destination(
-    device: Any = None,
-    dtype: Any = None,
-    non_blocking: bool = False,
-    *,
-    tensor: Tensor | None = None,
-    memory_format: Any = None,
-) -> tuple[Device, DType, Any]:
-    """Sort out the call forms of `Module.to`, whose first argument can be one of three things."""
-    model = device if isinstance(device, Tensor) else tensor
-    if model is not None:
-        device, dtype = model.device, model.dtype
-    elif isinstance(device, rl.dtype):
-        device, dtype = None, device
-    if dtype is not None and not dtype.is_floating_point:
-        raise TypeError(f"Module.to: got {dtype}, but parameters need a floating dtype")
-    return None if device is None else rl.device(device), dtype, memory_format

@@ -9,6 +9,8 @@ from rushlight.nn.modules.arguments import Device, DType, Ints, per_axis
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
+__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
+
 
 class _ScaleAndShift(Module):
     """The optional `weight` and `bias` that follow a normalisation."""
@@ -127,3 +129,22 @@ class RMSNorm(Module):
 
     def extra_repr(self) -> str:
         return f"{self.normalized_shape}, {super().extra_repr()}"
+
+
+class LocalResponseNorm(Module):
+    """Damp each channel of `(N, C, *)` by the squares of the `size` channels around it."""
+
+    _shown = ("alpha", "beta", "k")
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__()
+        self.size = size
+        self.alpha = alpha
+        self.beta = beta
+        self.k = k
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
+
+    def extra_repr(self) -> str:
+        return f"{self.size}, {super().extra_repr()}"

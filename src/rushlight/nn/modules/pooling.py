@@ -10,6 +10,12 @@ from rushlight.nn import functional as F
 from rushlight.nn.modules.arguments import Ints, per_axis
 from rushlight.nn.modules.module import Module
 
+__all__ = [
+    "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d", "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d", "AdaptiveMaxPool3d", "AvgPool1d", "AvgPool2d", "AvgPool3d", "MaxPool1d",
+    "MaxPool2d", "MaxPool3d",
+]  # fmt: skip
+
 OutputSize = int | Sequence[int | None] | None
 
 
@@ -168,3 +174,9 @@ class AdaptiveMaxPool2d(_AdaptiveMaxPool):
     """Reduce `(N, C, H, W)` to `output_size` by taking maxima."""
 
     _pool = F.adaptive_max_pool2d
+
+
+class AdaptiveMaxPool3d(_AdaptiveMaxPool):
+    """Reduce `(N, C, D, H, W)` to `output_size` by taking maxima."""
+
+    _pool = F.adaptive_max_pool3d

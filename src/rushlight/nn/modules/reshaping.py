@@ -9,6 +9,13 @@ from rushlight.nn import functional as F
 from rushlight.nn.modules.arguments import Ints
 from rushlight.nn.modules.module import Module
 
+__all__ = [
+    "Flatten", "Fold", "PixelShuffle", "PixelUnshuffle", "Unflatten", "Unfold", "Upsample",
+    "UpsamplingBilinear2d", "UpsamplingNearest2d",
+]  # fmt: skip
+
+Factors = float | Sequence[float] | None
+
 
 class Flatten(Module):
     """Merge the axes from `start_dim` to `end_dim`; by default, all but the batch."""
@@ -59,6 +66,31 @@ class Unfold(Module):
         return F.unfold(input, self.kernel_size, self.dilation, self.padding, self.stride)
 
 
+class Fold(Module):
+    """Add up columns such as `Unfold` gives into images, `(N, C, *output_size)`."""
+
+    _shown = ("output_size", *Unfold._shown)
+
+    def __init__(
+        self,
+        output_size: Ints,
+        kernel_size: Ints,
+        dilation: Ints = 1,
+        padding: Ints = 0,
+        stride: Ints = 1,
+    ) -> None:
+        super().__init__()
+        self.output_size = output_size
+        self.kernel_size = kernel_size
+        self.dilation = dilation
+        self.padding = padding
+        self.stride = stride
+
+    def forward(self, input: Tensor) -> Tensor:
+        window = (self.kernel_size, self.dilation, self.padding, self.stride)
+        return F.fold(input, self.output_size, *window)
+
+
 class PixelShuffle(Module):
     """Trade channels for resolution. `(*, C * r * r, H, W)` in, `(*, C, H * r, W * r)` out."""
 
@@ -72,13 +104,26 @@ class PixelShuffle(Module):
         return F.pixel_shuffle(input, self.upscale_factor)
 
 
+class PixelUnshuffle(Module):
+    """The inverse of `PixelShuffle`."""
+
+    _shown = ("downscale_factor",)
+
+    def __init__(self, downscale_factor: int) -> None:
+        super().__init__()
+        self.downscale_factor = downscale_factor
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.pixel_unshuffle(input, self.downscale_factor)
+
+
 class Upsample(Module):
     """Resample the axes after `(N, C)` to `size`, or by `scale_factor`."""
 
     def __init__(
         self,
         size: Ints | None = None,
-        scale_factor: float | Sequence[float] | None = None,
+        scale_factor: Factors = None,
         mode: str = "nearest",
         align_corners: bool | None = None,
         recompute_scale_factor: bool | None = None,
@@ -101,3 +146,17 @@ class Upsample(Module):
     def extra_repr(self) -> str:
         target = "size" if self.scale_factor is None else "scale_factor"
         return f"{target}={getattr(self, target)!r}, mode={self.mode!r}"
+
+
+class UpsamplingNearest2d(Upsample):
+    """`Upsample` with `mode="nearest"`."""
+
+    def __init__(self, size: Ints | None = None, scale_factor: Factors = None) -> None:
+        super().__init__(size, scale_factor)
+
+
+class UpsamplingBilinear2d(Upsample):
+    """`Upsample` with `mode="bilinear"` and `align_corners=True`."""
+
+    def __init__(self, size: Ints | None = None, scale_factor: Factors = None) -> None:
+        super().__init__(size, scale_factor, "bilinear", align_corners=True)

@@ -15,6 +15,8 @@ from rushlight.nn.modules.recurrence import CELLS, State, Weights, rnn_mode, sca
 from rushlight.nn.modules.rnn_cell import _Recurrent
 from rushlight.nn.utils.rnn import PackedSequence
 
+__all__ = ["GRU", "LSTM", "RNN", "RNNBase"]
+
 
 class RNNBase(_Recurrent):
     """The base class of `RNN`, `GRU` and `LSTM`.

@@ -14,6 +14,8 @@ from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.recurrence import CELLS, State, Weights, advance, rnn_mode
 from rushlight.nn.parameter import Parameter
 
+__all__ = ["GRUCell", "LSTMCell", "RNNCell", "RNNCellBase"]
+
 
 class _Recurrent(Module):
     """What cells and multi-step layers have in common."""

@@ -24,6 +24,8 @@ from rushlight.nn.modules.transformer_layer import (
     TransformerEncoderLayer,
 )
 
+__all__ = ["Transformer", "TransformerDecoder", "TransformerEncoder"]
+
 
 class _Stack(Module):
     def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:

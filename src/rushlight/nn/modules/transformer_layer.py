@@ -14,6 +14,8 @@ from rushlight.nn.modules.linear import Linear
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.normalization import LayerNorm
 
+__all__ = ["TransformerDecoderLayer", "TransformerEncoderLayer"]
+
 Activation = Callable[[Tensor], Tensor]
 _ACTIVATIONS: dict[str, Activation] = {"relu": F.relu, "gelu": F.gelu}
 
@@ -68,9 +70,13 @@ class _TransformerLayer(Module):
         return x + block(norm(x), *args) if self.norm_first else norm(x + block(x, *args))
 
     def _sa_block(
-        self, x: Tensor, mask: Tensor | None, padding: Tensor | None, is_causal: bool = False
+        self,
+        x: Tensor,
+        attn_mask: Tensor | None,
+        key_padding_mask: Tensor | None,
+        is_causal: bool = False,
     ) -> Any:
-        return self.dropout1(_attend(self.self_attn, x, x, mask, padding, is_causal))
+        return self.dropout1(_attend(self.self_attn, x, x, attn_mask, key_padding_mask, is_causal))
 
     def _feed_forward(self, x: Tensor) -> Any:
         return self.linear2(self.dropout(self.activation(self.linear1(x))))
@@ -120,8 +126,16 @@ class TransformerDecoderLayer(_TransformerLayer):
     norm3: LayerNorm
     dropout3: Dropout
 
-    def _mha_block(self, x: Tensor, memory: Tensor, *masks: Any) -> Any:
-        return self.dropout2(_attend(self.multihead_attn, x, memory, *masks))
+    def _mha_block(
+        self,
+        x: Tensor,
+        mem: Tensor,
+        attn_mask: Tensor | None,
+        key_padding_mask: Tensor | None,
+        is_causal: bool = False,
+    ) -> Any:
+        masks = attn_mask, key_padding_mask, is_causal
+        return self.dropout2(_attend(self.multihead_attn, x, mem, *masks))
 
     def _ff_block(self, x: Tensor) -> Any:
         return self.dropout3(self._feed_forward(x))

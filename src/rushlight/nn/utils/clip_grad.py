@@ -14,6 +14,23 @@ def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     return [param.grad for param in params if param.grad is not None]
 
 
+def get_total_norm(
+    tensors: Tensor | Iterable[Tensor],
+    norm_type: float | str = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """The norm of all the tensors' elements, taken as one vector."""
+    parts, order = [tensors] if isinstance(tensors, Tensor) else list(tensors), float(norm_type)
+    if not parts:
+        return rl.tensor(0.0)
+    with rl.no_grad():
+        total = rl.stack([part.norm(order).to(parts[0].device) for part in parts]).norm(order)
+    if error_if_nonfinite and not math.isfinite(total.item()):
+        raise RuntimeError(f"The total norm is {total.item()}, and error_if_nonfinite is set.")
+    return total
+
+
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor],
     max_norm: float,
@@ -22,21 +39,17 @@ def clip_grad_norm_(
     foreach: bool | None = None,
 ) -> Tensor:
     """Scale the gradients so that their joint norm is at most `max_norm`; return what it was."""
-    grads, order = _gradients(parameters), float(norm_type)
-    if not grads:
-        return rl.tensor(0.0)
+    grads = _gradients(parameters)
+    total = get_total_norm(grads, norm_type, error_if_nonfinite)
     with rl.no_grad():
-        device = grads[0].device
-        total = rl.stack([grad.norm(order).to(device) for grad in grads]).norm(order)
-        if error_if_nonfinite and not math.isfinite(total.item()):
-            raise RuntimeError(
-                f"clip_grad_norm_: the norm is {total.item()}, which cannot be clipped"
-            )
         # Scaling by one costs less than reading the norm, which would interrupt a compiled step.
         factor = (float(max_norm) / (total + 1e-6)).clamp(max=1.0)
         for grad in grads:
             grad.mul_(factor.to(grad.device))
     return total
+
+
+clip_grad_norm = clip_grad_norm_  # from before the underscore marked in-place functions
 
 
 def clip_grad_value_(

@@ -160,3 +160,16 @@ def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> P
     """Pack a list of sequences `(L, *)`."""
     lengths = [item.shape[0] for item in sequences]
     return pack_padded_sequence(pad_sequence(sequences), lengths, enforce_sorted=enforce_sorted)
+
+
+def unpad_sequence(
+    padded_sequences: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False
+) -> list[Tensor]:
+    """Undo `pad_sequence`: return a copy of each sequence, cut to its length."""
+    sequences = padded_sequences.unbind(0 if batch_first else 1)
+    return [each[: int(length)].clone() for each, length in zip(sequences, lengths, strict=True)]
+
+
+def unpack_sequence(packed_sequences: PackedSequence) -> list[Tensor]:
+    """Undo `pack_sequence`."""
+    return unpad_sequence(*pad_packed_sequence(packed_sequences))
