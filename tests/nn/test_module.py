@@ -259,15 +259,16 @@ def test_assigned_buffers():
 
 
 def test_wrappers_reach_members_through_super():
-    class Wrapper(nn.Sequential):
+    class Wrapper(nn.Module):
         def __getattr__(self, name):
             try:
                 return super().__getattr__(name)
             except AttributeError:
-                return getattr(self[0], name)
+                return getattr(self.module, name)
 
-    wrapper = Wrapper(nn.Linear(3, 2))
-    assert wrapper.in_features == 3 and wrapper.__getattr__("0") is wrapper[0]
+    wrapper = Wrapper()
+    wrapper.module = nn.Linear(3, 2)
+    assert wrapper.in_features == 3 and wrapper.__getattr__("module") is wrapper.module
 
 
 def test_state_dict_hooks():

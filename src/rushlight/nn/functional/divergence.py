@@ -9,7 +9,7 @@ from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core import shapes
 from rushlight._engine.core.errors import DTypeError, ShapeError
 from rushlight._engine.core.layout import result_type
-from rushlight._engine.tensor.ops.guards import Guard
+from rushlight._engine.tensor.ops.checks import checked
 from rushlight.nn.functional._shared import reduced, widened
 from rushlight.nn.functional.classification import chosen_reduction
 from rushlight.nn.functional.smooth_activation import logsigmoid
@@ -18,8 +18,7 @@ __all__ = ["binary_cross_entropy", "binary_cross_entropy_with_logits", "kl_div"]
 
 _LEAST_LOG = -100
 _LEAST_VARIANCE = 1e-12
-
-_valid_probabilities = Guard(
+_OUT_OF_RANGE = (
     "binary_cross_entropy: all elements of input and target must be between 0 and 1. "
     "For scores, use binary_cross_entropy_with_logits."
 )
@@ -39,7 +38,7 @@ def _check_shapes(name: str, x: Tensor, target: Tensor, *weights: Tensor | None)
 
 @composite
 def _surprise(p: Tensor, target: Tensor) -> Tensor:
-    p = _valid_probabilities((p >= 0) & (p <= 1) & (target >= 0) & (target <= 1), p)
+    p = checked(p, (p >= 0) & (p <= 1) & (target >= 0) & (target <= 1), _OUT_OF_RANGE)
     log_no, log_yes = (-p).log1p().clamp_min(_LEAST_LOG), p.log().clamp_min(_LEAST_LOG)
     return (target - 1) * log_no - target * log_yes
 

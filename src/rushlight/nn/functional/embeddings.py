@@ -6,7 +6,7 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core.errors import DTypeError, ShapeError
 from rushlight._engine.kernels.steps import Combine
-from rushlight._engine.tensor.ops.guards import Guard
+from rushlight._engine.tensor.ops.checks import checked
 from rushlight._engine.tensor.ops.lookup import put, take
 from rushlight.nn.functional._shared import widened
 
@@ -78,12 +78,10 @@ def embedding(
     return _embedding(input, weight, padding=padding_idx, by_frequency=scale_grad_by_freq)
 
 
-_valid_class = Guard("one_hot: every class must be at least 0, and below num_classes.")
-
-
 @composite
 def _one_hot(labels: Tensor, *, classes: int) -> Tensor:
-    labels = _valid_class((labels >= 0) & (labels < classes), labels)
+    message = "one_hot: every class must be at least 0, and below num_classes."
+    labels = checked(labels, (labels >= 0) & (labels < classes), message)
     return (labels.unsqueeze(-1) == rl.arange(classes)).long()
 
 

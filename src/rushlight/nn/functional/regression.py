@@ -9,7 +9,6 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core import dtypes
 from rushlight._engine.core.layout import result_type
-from rushlight._engine.tensor.ops.guards import Guard
 from rushlight.nn.functional._shared import reduced, widened
 from rushlight.nn.functional.classification import chosen_reduction
 
@@ -142,9 +141,6 @@ def huber_loss(
     return _huber_loss(input, target, weight, float(delta), reduction=reduction)
 
 
-_valid_variance = Guard("gaussian_nll_loss: var has a negative element.", ValueError)
-
-
 @composite
 def _gaussian_nll_loss(
     x: Tensor, target: Tensor, var: Tensor, eps: Tensor, *, full: bool, reduction: str
@@ -157,7 +153,6 @@ def _gaussian_nll_loss(
             f"gaussian_nll_loss: var {tuple(var.shape)} must have the shape of input "
             f"{tuple(x.shape)}, but for a 1 in one dimension or a missing last one."
         )
-    var = _valid_variance(~(var < 0), var)
     var = var + (var.clamp_min(eps) - var).detach()  # the floor does not stop the gradient
     losses = 0.5 * (var.log() + (x - target) ** 2 / var)
     return reduced(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)
@@ -176,5 +171,7 @@ def gaussian_nll_loss(
     `var` counts as at least `eps`. The constant term is left out unless `full`.
     """
     var = var if isinstance(var, Tensor) else rl.full_like(input, var)
+    if (var < 0).any():
+        raise ValueError("gaussian_nll_loss: var has a negative element.")
     reduction = chosen_reduction(reduction, None, None)
     return _gaussian_nll_loss(input, target, var, eps, full=full, reduction=reduction)

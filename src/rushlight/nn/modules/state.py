@@ -63,11 +63,11 @@ class Stateful:
         return add_hook(self._state_dict_pre_hooks, hook)
 
     def register_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:
-        """Call `hook(module, state_dict, prefix, metadata)` after this module's state is gathered."""
+        """Call `hook(module, state_dict, prefix, metadata)` once its state is gathered."""
         return add_hook(self._state_dict_hooks, hook)
 
     def register_load_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
-        """Before loading, call `hook` with the module and the arguments of `_load_from_state_dict`."""
+        """Before loading, call `hook(module, ...)` with `_load_from_state_dict`'s arguments."""
         return add_hook(self._load_state_dict_pre_hooks, hook)
 
     def register_load_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:

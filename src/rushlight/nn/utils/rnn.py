@@ -167,7 +167,8 @@ def unpad_sequence(
 ) -> list[Tensor]:
     """Undo `pad_sequence`: return a copy of each sequence, cut to its length."""
     sequences = padded_sequences.unbind(0 if batch_first else 1)
-    return [each[: int(length)].clone() for each, length in zip(sequences, lengths, strict=True)]
+    counts = lengths.tolist() if isinstance(lengths, Tensor) else lengths
+    return [each[:count].clone() for each, count in zip(sequences, counts, strict=True)]
 
 
 def unpack_sequence(packed_sequences: PackedSequence) -> list[Tensor]:
