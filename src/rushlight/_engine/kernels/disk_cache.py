@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import os
 import threading
@@ -13,6 +12,8 @@ import platformdirs
 
 LIMIT_BYTES = 256 << 20
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_room: dict[Path, int] = {}
+"""How many bytes this process may add to a directory before it has to trim it again."""
 
 
 def directory() -> Path:
@@ -42,9 +43,12 @@ def write(key: str, payload: bytes) -> None:
     partial = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}.kernel")
     with contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _trim_once(path.parent)
-        partial.write_bytes(_checksum(key, payload) + payload)
-        partial.replace(path)
+        _make_room(path.parent, _DIGEST_BYTES + len(payload))
+        try:
+            partial.write_bytes(_checksum(key, payload) + payload)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def entries() -> list[tuple[Path, os.stat_result]]:
@@ -56,7 +60,7 @@ def entries() -> list[tuple[Path, os.stat_result]]:
     return found
 
 
-def trim(limit: int = LIMIT_BYTES) -> None:
+def trim(limit: int) -> None:
     """Delete the least recently read entries until the rest fit in `limit` bytes."""
     for path, status in sorted(entries(), key=lambda entry: -entry[1].st_atime):
         limit -= status.st_size
@@ -64,6 +68,9 @@ def trim(limit: int = LIMIT_BYTES) -> None:
             path.unlink(missing_ok=True)
 
 
-@functools.cache
-def _trim_once(_directory: Path) -> None:
-    trim()
+def _make_room(folder: Path, nbytes: int) -> None:
+    """Trimming lists the whole directory, so it makes room for many entries at a time."""
+    if _room.get(folder, 0) < nbytes:
+        _room[folder] = nbytes + LIMIT_BYTES // 16
+        trim(LIMIT_BYTES - _room[folder])
+    _room[folder] -= nbytes

@@ -38,11 +38,13 @@ class Bin:
 
     def grow(self) -> Block:
         """Get one more block from the system."""
+        peak = _large.peak_in_use
         if self.nbytes > _SMALL:
             _large.make_room(self)
         try:
             memory = np.empty(self.nbytes + ALIGNMENT, np.uint8)
         except (MemoryError, ValueError):
+            _large.peak_in_use = peak  # or the cache could grow to the size that was refused
             release_cache()
             raise OutOfMemoryError(
                 f"Out of memory: could not allocate {self.nbytes:,} bytes."
