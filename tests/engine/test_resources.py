@@ -64,15 +64,18 @@ def test_memory_is_flat_over_ten_thousand_compiled_steps():
         rl.nn.functional.cross_entropy(model(x[at : at + 4]), labels[at : at + 4]).backward()
         optimizer.step()
 
-    for at in range(10):
-        step(at)
+    def memory_after(steps):
+        for at in range(steps):
+            step(at % 96)
+        return tracemalloc.get_traced_memory()[0]
+
+    step(0)
     gc.disable()  # cycles count as growth
     tracemalloc.start()
     try:
-        for at in range(10_000):
-            step(at % 96)
-        grown, _ = tracemalloc.get_traced_memory()
+        settled = memory_after(2000)  # by now Python's own free lists are full
+        grown = memory_after(10_000) - settled
     finally:
         tracemalloc.stop()
         gc.enable()
-    assert grown < 50_000
+    assert grown < 10_000

@@ -43,6 +43,13 @@ def test_tiles_count_in_full_and_results_are_unchanged():
     assert result.tolist() == function(x, w).tolist()
 
 
+def test_library_calls_are_timed_too():
+    x = rl.rand(99)
+    with profile() as found:
+        rl.compile(lambda: x.exp().sort()[0] + 1)()
+    assert sum(each.name.endswith(": numpy") for each in found.events().by_kernel()) == 1
+
+
 def test_ranges_nest_and_share_out_their_time():
     @record_function("inner")
     def inner(x):

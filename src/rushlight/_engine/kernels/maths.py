@@ -124,7 +124,8 @@ def tanh(x: Value) -> Value:
 
 
 def sigmoid(x: Value) -> Value:
-    return 1 / (exp(-x) + 1)
+    small = exp(-abs(x))  # exp(-x) would overflow where the result is still subnormal
+    return where(x < 0, small, 1) / (small + 1)
 
 
 def _erf_over_x(square: float) -> float:
@@ -165,7 +166,7 @@ def _sine(x: Value, quarter_turns: int, name: str) -> Value:
 
 
 def sin(x: Value) -> Value:
-    return _sine(x, 0, "sin")
+    return where(x == 0, x, _sine(x, 0, "sin"))  # keeps the sign of zero
 
 
 def cos(x: Value) -> Value:
