@@ -19,7 +19,13 @@ SMOOTH = [
     "{x} - {y}", "{x} * {y}", "{y} * {x} + {z}", "{x} / ({y} * {y} + 1)", "{x}.lerp({y}, 0.25)",
     "{x}.detach().relu()", "fw.ones_like({x})", "{x} - {x}.mean({d}, keepdim=True)",
     "{x} + {x}.detach().amax({d}, keepdim=True)", "{x} * {y}.mean()", "{x}.softmax({d})",
-    "{x}.cumsum({d}) / {n}", "{x}.flip({d})", "{x}.roll(1, {d})", "{x}.detach().sort({d})[0]",
+    "{x}.cumsum({d}) / {n}", "{x}.flip({d})", "{x}.roll(1, {d})", 
+    "{x}.detach().sort({d})[0].contiguous()", "{x}.double().mul(3).to({x}.dtype)",
+    "{x}.masked_fill(fw.arange({x}.shape[-1]) % 3 == 1, 0.5).contiguous()", "{x}.tril()",
+    "F.scaled_dot_product_attention({x}, {x}.cos(), {x}).contiguous()", "{x}.log_softmax({d})",
+    "F.cross_entropy({x}, fw.zeros_like({x}[:, 0]).long() + call % {x}.shape[1]) * {y}",
+    "{x}.repeat_interleave(2, {d})", "F.interpolate({x}, scale_factor=2).contiguous()[..., ::2]",
+    "F.adaptive_avg_pool2d({x}, (2, 3)).contiguous()", "F.group_norm({x}, 1, eps=0.1).contiguous()",
     "fw.cat([{x}, {x} * 2], {d})", "fw.stack([{x}, {x}.cos()], {d})", "F.pad({x}, (1, 2))",
     "{x} * fw.arange({x}.shape[-1]) / {x}.shape[-1]",
     "F.layer_norm({x}, {x}.shape[-1:], eps=0.1).contiguous()",
@@ -34,6 +40,8 @@ WRITES = [
     "{x}.narrow({d}, 0, {n} - 1).copy_(old({x}.narrow({d}, 1, {n} - 1)))",
     "{x}.sub_(old({x}.narrow({d}, 0, 1)))", "{x}.sub_({x}.mean({d}, keepdim=True))",
     "{x}.add_(old({x}.mT))", "{x}.select({d}, call % {n}).fill_(0.25)", "{x}.data.mul_(0.75)",
+    "{x}[..., ::2] = old({x}[..., :1])", "{x}[fw.arange({x}.shape[0]) % 2 == 0] = 0.5",
+    "{x}.copy_({x}.flip({d}))", "{x}.copy_({x}.mean())", "{x}.copy_({x} @ {x}.mT @ {x} / {x}.numel())",
 ]  # fmt: skip
 READS = [
     "see({x}.mean().item())", "see({x}.tolist() if {x}.numel() < 999 else 0)", "see({x})",
