@@ -19,7 +19,7 @@ SMOOTH = [
     "{x} - {y}", "{x} * {y}", "{y} * {x} + {z}", "{x} / ({y} * {y} + 1)", "{x}.lerp({y}, 0.25)",
     "{x}.detach().relu()", "fw.ones_like({x})", "{x} - {x}.mean({d}, keepdim=True)",
     "{x} + {x}.detach().amax({d}, keepdim=True)", "{x} * {y}.mean()", "{x}.softmax({d})",
-    "{x}.cumsum({d}) / {n}", "{x}.flip({d})", "{x}.roll(1, {d})", 
+    "{x}.cumsum({d}) / {n}", "{x}.flip({d})", "{x}.roll(1, {d})",
     "{x}.detach().sort({d})[0].contiguous()", "{x}.double().mul(3).to({x}.dtype)",
     "{x}.masked_fill(fw.arange({x}.shape[-1]) % 3 == 1, 0.5).contiguous()", "{x}.tril()",
     "F.scaled_dot_product_attention({x}, {x}.cos(), {x}).contiguous()", "{x}.log_softmax({d})",
@@ -41,7 +41,8 @@ WRITES = [
     "{x}.sub_(old({x}.narrow({d}, 0, 1)))", "{x}.sub_({x}.mean({d}, keepdim=True))",
     "{x}.add_(old({x}.mT))", "{x}.select({d}, call % {n}).fill_(0.25)", "{x}.data.mul_(0.75)",
     "{x}[..., ::2] = old({x}[..., :1])", "{x}[fw.arange({x}.shape[0]) % 2 == 0] = 0.5",
-    "{x}.copy_({x}.flip({d}))", "{x}.copy_({x}.mean())", "{x}.copy_({x} @ {x}.mT @ {x} / {x}.numel())",
+    "{x}.copy_({x}.flip({d}))", "{x}.copy_({x}.mean())",
+    "{x}.copy_({x} @ {x}.mT @ {x} / {x}.numel())",
 ]  # fmt: skip
 READS = [
     "see({x}.mean().item())", "see({x}.tolist() if {x}.numel() < 999 else 0)", "see({x})",

@@ -33,7 +33,9 @@ def test_one_nan_shows_wherever_it_lies(wrap, name):
 
 @both_ways
 def test_masked_keys_get_no_weight_and_make_no_nan(wrap):
-    query, key, value = (rl.tensor(noise(2, n, 8, seed=n), requires_grad=True) for n in (3, 700, 700))
+    query, key, value = (
+        rl.tensor(noise(2, n, 8, seed=n), requires_grad=True) for n in (3, 700, 700)
+    )
     bias = rl.full((3, 700), -math.inf)
     bias[:, 444] = 0
     out = wrap(F.scaled_dot_product_attention)(query, key, value, bias)
@@ -104,7 +106,8 @@ def test_integers_divide_and_scale_into_the_default_float():
 
 @both_ways
 @pytest.mark.parametrize(
-    ("make", "shape"), [(lambda: rl.nn.Linear(5, 7), (5,)), (lambda: rl.nn.Conv2d(2, 3, 3), (2, 5, 5))]
+    ("make", "shape"),
+    [(lambda: rl.nn.Linear(5, 7), (5,)), (lambda: rl.nn.Conv2d(2, 3, 3), (2, 5, 5))],
 )
 def test_an_empty_batch_gives_zero_gradients_not_old_memory(wrap, make, shape):
     layer = make()
@@ -116,7 +119,9 @@ def test_an_empty_batch_gives_zero_gradients_not_old_memory(wrap, make, shape):
 
 
 @both_ways
-@pytest.mark.parametrize(("size", "padding"), [((1, 5), 1), ((11, 14), 1), ((17, 7), 0), ((6, 9), 2)])
+@pytest.mark.parametrize(
+    ("size", "padding"), [((1, 5), 1), ((11, 14), 1), ((17, 7), 0), ((6, 9), 2)]
+)
 def test_wide_3x3_convolutions_are_right_up_to_the_edges(wrap, size, padding):
     def results(fw, dtype):
         x, w = (fw.tensor(noise(*each), dtype=dtype) for each in ((5, 48, *size), (64, 48, 3, 3)))

@@ -42,7 +42,14 @@ def test_branches_and_loops_follow_the_values():
             x, count = x / 2, count + 1
         return count
 
-    assert [halvings(rl.tensor([x])) for x in (4.0, 4.0, 4.0, 1.0, np.nan, -30.0)] == [2, 2, 2, 0, 0, 5]
+    assert [halvings(rl.tensor([x])) for x in (4.0, 4.0, 4.0, 1.0, np.nan, -30.0)] == [
+        2,
+        2,
+        2,
+        0,
+        0,
+        5,
+    ]
 
 
 def test_dropout_is_new_on_each_call_and_the_same_in_backward():

@@ -103,7 +103,9 @@ def test_the_trace_has_slices_that_nest_or_are_apart(tmp_path):
         assert later_end <= end + 0.1 or end <= later_start + 0.1
 
 
-@pytest.mark.parametrize(("repeat", "skip_first", "skip_first_wait"), [(0, 0, 0), (2, 3, 0), (2, 1, 1)])
+@pytest.mark.parametrize(
+    ("repeat", "skip_first", "skip_first_wait"), [(0, 0, 0), (2, 3, 0), (2, 1, 1)]
+)
 def test_schedules_match_pytorch(repeat, skip_first, skip_first_wait):
     options = {"repeat": repeat, "skip_first": skip_first, "skip_first_wait": skip_first_wait}
     ours, theirs = (
