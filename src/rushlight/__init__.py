@@ -9,7 +9,9 @@ from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_ano
 from rushlight.serialization import load, save
 
 if _typing.TYPE_CHECKING:
-    from rushlight import compiler, distributions, linalg, profiler, serialization, testing, vision
+    from rushlight import compiler, distributions, profiler, serialization, testing, vision
+else:
+    del linalg  # the engine's own; the public package of that name takes its place
 
 _lazy.watch(__name__, lazy=["compiler", "distributions", "linalg", "profiler", "testing", "vision"])
 for _package in ("autograd", "cuda", "nn", "optim"):

@@ -101,7 +101,11 @@ class Event:
     """A point in a GPU's stream of work."""
 
     def __init__(
-        self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
+        self,
+        enable_timing: bool = False,
+        blocking: bool = False,
+        interprocess: bool = False,
+        external: bool = False,
     ) -> None:
         _unavailable("Event")
 

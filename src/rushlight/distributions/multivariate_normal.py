@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from rushlight import linalg
 from rushlight._engine import api as rl
-from rushlight._engine.api import Tensor
+from rushlight._engine.api import Tensor, linalg
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Parametric, Shape
 from rushlight.distributions.normal import LOG_SQRT_TAU
