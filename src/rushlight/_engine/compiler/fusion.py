@@ -15,12 +15,12 @@ from .narrow_rows import turn_narrow_rows
 from .tiling import tile
 
 
-def fuse(steps: list[Step]) -> list[Step]:
+def fuse(steps: list[Step], tiled: bool = True) -> list[Step]:
     if len(steps) < 2:
         return steps
     steps = prune(inline(_skip_copies(prune(steps))))
-    steps = [fold_counting_indices(step) for step in steps]
-    return [turn_narrow_rows(step) for step in tile(prune(merge_loops(steps)), threads.pool().size)]
+    steps = prune(merge_loops([fold_counting_indices(step) for step in steps]))
+    return list(map(turn_narrow_rows, tile(steps, threads.pool().size))) if tiled else steps
 
 
 def _skip_copies(steps: list[Step]) -> list[Step]:

@@ -13,7 +13,7 @@ from ..core import dtypes, shapes
 from ..core.dtypes import dtype
 from ..core.shapes import Ints
 from . import values
-from .expressions import Buffer, Check, Expr, View, load, walk, with_views
+from .expressions import Buffer, Check, Expr, Sliding, View, load, walk, with_views
 from .values import Value
 
 
@@ -183,7 +183,8 @@ class Contraction(Template):
 
     `b` is (*batch, K, N), `out` and `addend` are (*batch, M, N) with unit strides along N. The
     rows and the depth of `a` may each take several dimensions, (*batch, *rows, *depth), so a
-    convolution is a contraction with overlapping windows as `a`.
+    convolution is a contraction with overlapping windows as `a`. If `a` and `b` are int32 and
+    `out` is float32, each of their elements is a pair of bfloat16 neighbours along the depth.
     """
 
     READS = ("a", "b", "addend")
@@ -299,6 +300,56 @@ class LibraryCall(Step):
         twin = type(self)(self.function, *(list(map(change, x)) for x in (self.reads, self.writes)))
         twin.origins = self.origins
         return twin
+
+
+class Repeat(Step):
+    """Run `body` for each of `times` in order, and for each of `parts` of the rows in any order.
+
+    The body's operands are stand-in buffers. `places` gives for each the operand that it stands
+    for, how many times ahead it looks, and how many bytes one part of one time takes.
+    """
+
+    def __init__(
+        self,
+        body: list[Step],
+        places: dict[Buffer, tuple[int, int, int]],
+        operands: Sequence[View | None],
+        written: tuple[int, ...],
+        times: int,
+        parts: int,
+        backwards: bool,
+    ) -> None:
+        self.body, self.places, self.operands, self.written = body, places, operands, written
+        self.times, self.parts, self.backwards = times, parts, backwards
+        self.reads = [view for view in operands if view]
+        self.writes = [view for at, view in enumerate(operands) if view and at in written]
+
+    def with_views(self, change: Callable[[View], View]) -> Self:
+        operands = [view and change(view) for view in self.operands]
+        twin = type(self)(
+            self.body, self.places, operands, self.written, self.times, self.parts, self.backwards
+        )
+        twin.origins = self.origins
+        return twin
+
+    def placed_body(self) -> list[Step]:
+        """The body on the real operands, where tile `time * parts + part` is the one in turn."""
+        temporaries: dict[Buffer, Buffer] = {}
+
+        def place(view: View) -> View:
+            if not isinstance(view.source, Buffer):
+                return view
+            if view.source not in self.places:
+                return view._replace(
+                    source=temporaries.setdefault(view.source, Buffer(view.source.nbytes))
+                )
+            at, ahead, pitch = self.places[view.source]
+            whole = self.operands[at]
+            assert whole and isinstance(whole.source, Buffer)
+            offset = whole.offset + view.offset + ahead * self.parts * pitch
+            return view._replace(source=Sliding(whole.source, pitch), offset=offset)
+
+        return [step.with_views(place) for step in self.body]
 
 
 class Tiles(Step):

@@ -24,6 +24,9 @@ class Target:
     cheap_masks: bool = False
     """Whether a masked access costs no more than a plain one, so tails need no extra code."""
 
+    pair_products: bool = False
+    """Whether one instruction multiplies pairs of bfloat16 and adds them to float32 sums."""
+
     def lanes(self, of: dtype) -> int:
         return self.vector_bytes // of.itemsize
 
@@ -64,4 +67,7 @@ def host() -> Target:
         raise RuntimeError(
             f"RUSHLIGHT_TARGET is {name!r}, but this processor runs only {runnable}."
         )
-    return dataclasses.replace(TARGETS[name], triple=triple)
+    target = dataclasses.replace(TARGETS[name], triple=triple)
+    if name == "avx512" and present.get("avx512bf16"):
+        return dataclasses.replace(target, features=f"{_AVX512},+avx512bf16", pair_products=True)
+    return target

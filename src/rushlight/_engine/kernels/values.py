@@ -254,6 +254,21 @@ def fma(a: Operand, b: Operand, c: Operand) -> Value:
     return intrinsic("fmuladd", x, y, z) if x.dtype.is_floating_point else x * y + z
 
 
+class _BFloat(ir.Type):
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+_BFLOAT = _BFloat()
+
+
+def add_pair_products(a: Value, b: Value, total: Value) -> Value:
+    """`total` plus, in each lane, the dot product of the two bfloat16 that `a` and `b` hold there."""
+    halves = [a.k.builder.bitcast(x.ir, ir.VectorType(_BFLOAT, 2 * x.lanes)) for x in (a, b)]
+    name = f"llvm.x86.avx512bf16.dpbf16ps.{32 * total.lanes}"
+    return total.like(a.k.call_external(name, total.ir.type, total.ir, *halves))
+
+
 def maximum(running: Value, new: Operand) -> Value:
     """The larger value, or NaN if either is. Quickest with an accumulator as `running`."""
     a, b = unify(running, new)

@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
-from ...kernels.steps import Contraction, Convolution3x3, FilterGradient3x3, Loop, Step, Tiles
+from ...kernels.steps import (
+    Contraction,
+    Convolution3x3,
+    FilterGradient3x3,
+    Loop,
+    Repeat,
+    Step,
+    Tiles,
+)
 from .loops import schedule_loop
 from .matmul import schedule_contraction
 from .schedule import Amount, Schedule, at_most
@@ -18,6 +26,10 @@ def schedule_step(s: Schedule, step: Step) -> None:
     elif isinstance(step, (Convolution3x3, FilterGradient3x3)):
         with schedule_winograd(s, step):
             _schedule_in_place_of(s, step, step.directly())
+    elif isinstance(step, Repeat):
+        with s.parallel((step.parts, 1)) as (part,), s.repeat(step.times) as turn:
+            s.tile = (step.times - 1 - turn if step.backwards else turn) * step.parts + part.number
+            _schedule_in_place_of(s, step, step.placed_body())
     elif isinstance(step, Tiles):
         _schedule_tiles(s, step)
     else:

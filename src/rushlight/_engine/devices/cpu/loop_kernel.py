@@ -156,6 +156,7 @@ class _Writer:
             totals = self.accumulators(self.reductions(_LANE, 0), type_of)
             for place in self.vectors(row):
                 self.emit(place, totals)
+                self.prefetch(place, 8)
             for output, total in totals.items():
                 assert output.combine
                 self.store(row, output, fold_lanes(total.value, output.combine))
@@ -182,7 +183,7 @@ class _Writer:
                     self.store(column, output, total.value)
 
     def prefetch(self, place: _Place, rows: int) -> None:
-        """Ask for the next block. The processor does not foresee a walk down the columns."""
+        """Ask for what lies some rows on. The processor foresees only long runs."""
         for number, operand in enumerate(self.nest.operands):
             if (
                 operand.leads

@@ -161,7 +161,7 @@ def copy_block(
     order = sorted(range(len(extents)), key=lambda dim: (dim == lanes, -source[1][dim]))
     extents = [extents[dim] for dim in order]
     walks = [tuple([strides[dim] for dim in order]) for _, strides in (source, target)]
-    operands = Operand("memory", of, 0), Operand("memory", of, 1)
+    operands = Operand("memory", of, 0, leads=True), Operand("memory", of, 1)
     nest = Nest(tuple(map(_pattern, walks)), operands, (Node(of, (), 0),), (Output(1, 0),))
     _call(s, nest, extents, walks, [source[0], target[0]])
 

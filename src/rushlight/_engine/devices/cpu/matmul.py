@@ -15,7 +15,7 @@ from ...kernels.steps import Combine, Contraction
 from ...kernels.target import host
 from . import loop_kernel
 from .loops import copy_block
-from .matmul_kernel import multiply, tiles
+from .matmul_kernel import MOST_ROWS, multiply, tiles
 from .schedule import Affine, Amount, Block, Schedule
 
 _TASK_FLOPS = 1 << 20
@@ -48,11 +48,18 @@ def _table(s: Schedule, shape: Ints, strides: Ints) -> Affine:
     return Affine(table.ctypes.data, unit=table.itemsize)
 
 
-def panel_for(of: dtype, columns: int) -> tuple[int, int]:
+def panel_for(of: dtype, columns: int, rows: int = 0) -> tuple[int, int]:
     """The width of the panels that cover `columns` most evenly, and the height of their tile."""
     family, lanes = tiles(host()), host().lanes(of)
     vectors = ceil_div(columns, lanes)
     tile = family[ceil_div(vectors, ceil_div(vectors, len(family))) - 1]
+    if (
+        tile.vectors > 3 and vectors >= 12
+    ):  # a narrower tile is as fast, and may fit few rows better
+        narrower = family[tile.vectors - 2]
+        tile = (
+            narrower if 1.05 * round_up(rows, narrower.rows) < round_up(rows, tile.rows) else tile
+        )
     return tile.vectors * lanes, tile.rows
 
 
@@ -64,6 +71,7 @@ def multiply_block(
     out: Matrix,
     size: tuple[Amount, Amount, Amount],
     panel: int,
+    pairs: bool = False,
     **options: Amount,
 ) -> None:
     """Multiply (rows, depth) by (depth, columns) on the current thread. See `multiply`."""
@@ -73,7 +81,8 @@ def multiply_block(
     plain |= {"a": a.address, "a_row": a.pitch, "b": b.address, "b_row": b.pitch, "panel": panel}
     plain |= {"out": out.address, "out_row": out.pitch}
     plain |= dict(zip(("rows", "run", "columns"), size, strict=True))
-    s.call(multiply(of), **(plain | options))
+    most_rows = 2 if isinstance(size[0], int) and size[0] <= 2 else MOST_ROWS
+    s.call(multiply(of, pairs, most_rows), **(plain | options))
 
 
 def even_step(extent: int, most: int, multiple: int = 1) -> int:
@@ -90,7 +99,7 @@ class _Product:
     def __init__(self, s: Schedule, step: Contraction, tasks: int) -> None:
         self.s, self.step, self.dtype = s, step, step.out.dtype
         self.rows, self.columns = step.out.shape[-2:]
-        self.panel, self.tile_rows = panel_for(self.dtype, self.columns)
+        self.panel, self.tile_rows = panel_for(self.dtype, self.columns, self.rows)
         a, first, middle = step.a, step.batch_dims, step.batch_dims + step.row_dims
         shape, (strides,) = shapes.coalesce(a.shape[first:middle], [a.strides[first:middle]])
         self.row_table = (shape, strides) if len(shape) > 1 else None
@@ -157,7 +166,17 @@ class _Product:
                     options["addend"] = addend + rows.start * pitch + panel.start
                 corner = Matrix(out + rows.start * out_row + panel.start, out_row)
                 size = rows.size, count, panel.size
-                multiply_block(s, self.dtype, left, right, corner, size, self.panel, **options)
+                multiply_block(
+                    s,
+                    self.dtype,
+                    left,
+                    right,
+                    corner,
+                    size,
+                    self.panel,
+                    self.step.a.dtype is not self.dtype,
+                    **options,
+                )
 
     def _left(self, a: Affine, rows: Block, depth: Block) -> tuple[Matrix, dict[str, Amount]]:
         """A block of `a`, and the arguments that tell the kernel how to walk it."""

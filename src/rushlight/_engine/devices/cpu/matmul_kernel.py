@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ...core.dtypes import dtype, int64
@@ -9,8 +10,12 @@ from ...kernels.jit import kernel
 from ...kernels.language import Kernel
 from ...kernels.memory import Pointer
 from ...kernels.target import Target
-from ...kernels.values import Value, fma, minimum, where
+from ...kernels.values import Value, add_pair_products, fma, minimum, where
 from .caches import LINE_BYTES
+
+
+MOST_ROWS = 8
+"""Each row of a tile takes an address register."""
 
 
 class Tile(NamedTuple):
@@ -21,20 +26,22 @@ class Tile(NamedTuple):
 
 
 def tiles(target: Target) -> list[Tile]:
-    """The family of tiles, narrowest first. Each row takes an address register, hence at most 8."""
+    """The family of tiles, narrowest first."""
     widest = 4 if target.registers >= 32 else 2
-    return [Tile(min(8, (target.registers - n - 1) // n), n) for n in range(1, widest + 1)]
+    return [Tile(min(MOST_ROWS, (target.registers - n - 1) // n), n) for n in range(1, widest + 1)]
 
 
 @kernel
-def multiply(k: Kernel, of: dtype) -> None:
+def multiply(k: Kernel, of: dtype, pairs: bool, most_rows: int) -> None:
     """`out = a @ b`, plus `out` if `accumulate`, or else plus `addend` unless null or skipped.
 
     `a` is read where it lies. Its row `i` starts at `row_table[i]`, or without a table at
     `i * a_row`. Its depth is `segments` runs of `run` elements `a_depth` apart, and segment `j`
     starts at `segment_table[j]`. The rows of `b`, `out` and `addend` are contiguous.
+    With `pairs`, the bits of each element of `a` and `b` are two bfloat16.
     """
-    lanes, family = k.target.lanes(of), tiles(k.target)
+    lanes, add_product = k.target.lanes(of), add_pair_products if pairs else fma
+    family = [tile._replace(rows=min(tile.rows, most_rows)) for tile in tiles(k.target)]
     columns, panel = k.arguments("columns", "panel")
     left = k.variable(0)
     with k.repeat_while(lambda: left.value < columns):
@@ -44,15 +51,22 @@ def multiply(k: Kernel, of: dtype) -> None:
         unmasked = (width == whole) & (not k.target.cheap_masks)
         if not k.target.cheap_masks:
             with k.when(unmasked):
-                _panel(k, of, family[-1], left.value, None)
+                _panel(k, of, add_product, family[-1], left.value, None)
         for tile in family:
             in_last = width - (tile.vectors - 1) * lanes
             with k.when((in_last - 1).below(lanes) & ~unmasked):
-                _panel(k, of, tile, left.value, k.first_lanes(in_last, lanes))
+                _panel(k, of, add_product, tile, left.value, k.first_lanes(in_last, lanes))
         left.value += panel
 
 
-def _panel(k: Kernel, of: dtype, tile: Tile, left: Value, last_mask: Value | None) -> None:
+def _panel(
+    k: Kernel,
+    of: dtype,
+    add_product: Callable[[Value, Value, Value], Value],
+    tile: Tile,
+    left: Value,
+    last_mask: Value | None,
+) -> None:
     lanes = k.target.lanes(of)
     masks = [*[None] * (tile.vectors - 1), last_mask]
     rows, out_row, accumulate = k.arguments("rows", "out_row", "accumulate")
@@ -80,7 +94,7 @@ def _panel(k: Kernel, of: dtype, tile: Tile, left: Value, last_mask: Value | Non
                 for start, row_sums in zip(starts, sums, strict=True):
                     factor = start[offset.value].spread(lanes)
                     for total, values in zip(row_sums, across, strict=True):
-                        total.value = fma(factor, values, total.value)
+                        total.value = add_product(factor, values, total.value)
                 offset.value += k.argument("a_depth")
                 b.value += k.argument("b_row") * of.itemsize
         with k.when(addend != 0):

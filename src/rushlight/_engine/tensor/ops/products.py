@@ -2,55 +2,38 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from ...core import dtypes, shapes
 from ...core.errors import DTypeError, ShapeError
 from ...core.layout import Layout, layout
 from ...kernels.expressions import View
-from ...kernels.steps import Contraction, Loop, Step
+from ...kernels.steps import Step
 from ..dispatch import Primitive, composite
 from ..tensor import Tensor, tensor_methods
+from .contracting import Product
 from .elementwise import aligned
 from .forms import Operand, in_place, operator, written
 
 __all__ = ["addmm", "bmm", "matmul", "mm"]
 
 
-def _as_matrices(
-    view: View, shape: shapes.Ints, steps: list[Step], unit_columns: bool = False
-) -> View:
-    """`view` in `shape`, by way of a copy if its strides do not allow that."""
-    strides = shapes.reshaped_strides(view.shape, view.strides, shape)
-    if strides is not None and (strides[-1] == 1 or shape[-1] == 1 or not unit_columns):
-        return view._replace(shape=shape, strides=strides)
-    dense = View.temporary(view.dtype, view.shape)
-    steps.append(Loop.copying(dense, view))
-    return dense._replace(shape=shape, strides=shapes.dense_strides(shape))
-
-
-def _converted(view: View, of: dtypes.dtype, steps: list[Step]) -> View:
-    if view.dtype is of:
-        return view
-    count = shapes.span(view.shape, view.strides)
-    if count > math.prod(view.shape):
-        wide = View.temporary(of, view.shape, shapes.memory_order(view.shape, view.strides))
-        steps.append(Loop.copying(wide, view))
-        return wide
-    flat = View.temporary(of, (count,))  # windows and broadcasts keep their overlap
-    steps.append(Loop.copying(flat, view._replace(shape=(count,), strides=(1,))))
-    return flat._replace(shape=view.shape, strides=view.strides)
-
-
 class _Contract(Primitive):
     """(*batch, *rows, *depth) times (*batch, *depth, *columns), plus an addend that broadcasts.
 
     `batch` and `depth` count dimensions. The result is (*batch, *rows, *columns), contiguous.
+    If it is `unrounded`, a product of halves stays in float32.
     """
 
     def infer(
-        self, a: Layout, b: Layout, addend: Layout | None, *, batch: int = 0, depth: int = 1
+        self,
+        a: Layout,
+        b: Layout,
+        addend: Layout | None,
+        *,
+        batch: int = 0,
+        depth: int = 1,
+        unrounded: bool = False,
     ) -> Layout:
         assert (
             a.shape[:batch] == b.shape[:batch]
@@ -71,39 +54,25 @@ class _Contract(Primitive):
             raise ShapeError(
                 f"A {addend} tensor cannot be added to a product of shape {list(shape)}."
             )
-        return layout(a.dtype, shape)
+        return layout(dtypes.arithmetic(a.dtype) if unrounded else a.dtype, shape)
 
     def lower(
-        self, out: View, a: View, b: View, addend: View | None, *, batch: int = 0, depth: int = 1
+        self,
+        out: View,
+        a: View,
+        b: View,
+        addend: View | None,
+        *,
+        batch: int = 0,
+        depth: int = 1,
+        **_: bool,
     ) -> list[Step]:
-        if 0 in a.shape or 0 in b.shape:
-            return [Loop.copying(out, addend or View.number(0, out.dtype))]
-        steps: list[Step] = []
-        of = dtypes.arithmetic(out.dtype) if out.dtype.is_floating_point else dtypes.int64
-        sums = out if of is out.dtype else View.temporary(of, out.shape)
-        lead, row_dims = out.shape[:batch], len(a.shape) - batch - depth
-        rows, columns = (
-            math.prod(a.shape[batch : batch + row_dims]),
-            math.prod(b.shape[batch + depth :]),
-        )
-        a = _converted(a, of, steps)
-        b = _as_matrices(
-            _converted(b, of, steps),
-            (*lead, math.prod(b.shape[batch : batch + depth]), columns),
-            steps,
-        )
-        if addend:
-            addend = _converted(addend, of, steps).expanded(out.shape)
-            addend = _as_matrices(addend, (*lead, rows, columns), steps, unit_columns=True)
-        steps.append(
-            Contraction(a, b, addend, _as_matrices(sums, (*lead, rows, columns), steps), row_dims)
-        )
-        return steps if sums is out else [*steps, Loop.copying(out, sums)]
+        return Product(out, a, b, addend, batch, depth).steps
 
     def vjp(
         self, grad: Tensor, a: Tensor, b: Tensor, needs: tuple[bool, ...], batch: int, depth: int
     ) -> Any:
-        rows, columns = a.ndim - batch - depth, b.ndim - batch - depth
+        rows, columns, grad = a.ndim - batch - depth, b.ndim - batch - depth, grad.to(a.dtype)
         return (
             _like(a, grad, swapped(b, batch, depth), batch, columns) if needs[0] else None,
             _like(b, swapped(a, batch, rows), grad, batch, rows) if needs[1] else None,
@@ -111,11 +80,18 @@ class _Contract(Primitive):
         )
 
     def batch(
-        self, a: Tensor, b: Tensor, addend: Tensor | None, *, batch: int = 0, depth: int = 1
+        self,
+        a: Tensor,
+        b: Tensor,
+        addend: Tensor | None,
+        *,
+        batch: int = 0,
+        depth: int = 1,
+        **others: bool,
     ) -> Tensor:
         if addend is not None:
             (addend,) = aligned([addend], a.ndim + b.ndim - 2 * depth - batch - 1)
-        return self(a, b, addend, batch=batch + 1, depth=depth)
+        return self(a, b, addend, batch=batch + 1, depth=depth, **others)
 
 
 contract = _Contract("matmul")
@@ -150,8 +126,6 @@ def _check_depth(name: str, a: Tensor, b: Tensor) -> None:
 @composite
 def _matmul(a: Tensor, b: Tensor) -> Tensor:
     _check_depth("matmul", a, b)
-    if b.ndim == 1 and a.dtype is b.dtype and a.dtype in (dtypes.float32, dtypes.float64):
-        return (a * b).sum(-1)  # one column would leave most of a register tile empty
     if b.ndim <= 2:
         return contract(a, b, None)
     if a.ndim == 1:

@@ -1,0 +1,157 @@
+"""Attention, a block of queries at a time, so that the scores of all pairs never exist at once.
+
+The backward pass computes each block's weights again, from one saved number per query. Fusion
+runs each sample's blocks while they are in cache. Leading dimensions broadcast.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from ...core import dtypes, shapes
+from ...core.layout import dense
+from ..dispatch import composite
+from ..tensor import Tensor
+from .creation import positions
+from .products import contract
+from .random import unit_uniform
+
+
+class _Blocks:
+    """The blocks of queries, the keys that each may see, and what is done to its scores."""
+
+    def __init__(
+        self,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        mask: Tensor | None,
+        scale: Tensor,
+        dropout: Sequence[Tensor],
+        is_causal: bool,
+    ) -> None:
+        self.lead = shapes.broadcast("attention", q.shape[:-2], k.shape[:-2], v.shape[:-2])
+        self.q, self.scale, self.dropout, self.is_causal = q, scale, dropout, is_causal
+        self.queries, self.keys = q.shape[-2], k.shape[-2]
+        self.mask = None if mask is None else mask.expand(*mask.shape[:-2], self.queries, self.keys)
+        self.size = 64 if is_causal and self.queries <= 512 else 128
+        self.dtype = dtypes.arithmetic(q.dtype)
+        self.k_columns = self.columns(k)
+
+    def columns(self, x: Tensor) -> Tensor:
+        """`x` transposed: in memory too, if several blocks would each have to do that."""
+        return x.mT.contiguous() if self.queries > self.size else x.mT
+
+    def __iter__(self) -> Iterator[tuple[slice, slice]]:
+        """Last block first, since that sees all the keys that any does."""
+        for start in reversed(range(0, self.queries, self.size)):
+            end = min(start + self.size, self.queries)
+            yield slice(start, end), slice(0, min(end, self.keys) if self.is_causal else self.keys)
+
+    def product(self, a: Tensor, b: Tensor) -> Tensor:
+        a, b = (each.to(self.q.dtype).expand(*self.lead, -1, -1) for each in (a, b))
+        return contract(a, b, None, batch=len(self.lead), unrounded=True)
+
+    def scores(self, rows: slice, seen: slice) -> Tensor:
+        scores = self.product(self.q[..., rows, :], self.k_columns[..., seen]) * self.scale
+        if self.mask is not None:
+            mask = self.mask[..., rows, seen]
+            scores = scores.where(mask, -math.inf) if mask.dtype is dtypes.bool_ else scores + mask
+        if self.is_causal:
+            scores = scores.where(
+                positions(seen.stop) <= positions(rows.stop)[rows, None], -math.inf
+            )
+        return scores
+
+    def dropped(self, rows: slice, *values: Tensor) -> Sequence[Tensor]:
+        """The values after dropout, with the same ones dropped whenever `rows` are the same."""
+        if not self.dropout:
+            return values
+        key, start, p, gain = self.dropout
+        earlier = math.prod(self.lead) * rows.start * self.keys // 4  # a count draws four words
+        survives = unit_uniform(key, start + earlier, values[0].shape, dtypes.float32) >= p
+        return [each * survives * gain for each in values]
+
+    def like(self, x: Tensor, features: int, of: dtypes.dtype, value: int | None = None) -> Tensor:
+        """Room for results that lie as `x` does, so that heads can be merged again without a copy."""
+        order = x._layout.order if x.shape[:-2] == self.lead and x.stride(-1) == 1 else None
+        return x._new_like(dense(of, (*self.lead, x.shape[-2], features), order), value)
+
+
+@composite
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    scale: Tensor,
+    *dropout: Tensor,
+    is_causal: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The result, and each query's highest score and total weight. There must be keys and queries.
+
+    `dropout` is empty, or what `claim` gave for all the scores, the probability and the gain.
+    """
+    blocks = _Blocks(q, k, v, mask, scale, dropout, is_causal)
+    result = blocks.like(q, v.shape[-1], q.dtype)
+    peaks, shares = (
+        q.new_empty(*blocks.lead, blocks.queries, 1, dtype=blocks.dtype) for _ in range(2)
+    )
+    for rows, seen in blocks:
+        scores = blocks.scores(rows, seen)
+        # A query that may see no key gets zeros, where a plain softmax would give NaN.
+        peak = scores.detach().amax(-1, True).clamp_min(dtypes.finfo(blocks.dtype).min)
+        weights = (scores - peak).exp()
+        share = weights.sum(-1, True).clamp_min(0.5).reciprocal()
+        result[..., rows, :] = (
+            blocks.product(*blocks.dropped(rows, weights), v[..., seen, :]) * share
+        )
+        peaks[..., rows, :], shares[..., rows, :] = peak, share
+    return result, peaks, shares
+
+
+@attend.define_vjp
+def _attend_vjp(
+    grad: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    scale: Tensor,
+    dropout: Sequence[Tensor],
+    out: Tensor,
+    extras: Sequence[Tensor],
+    needs: Sequence[bool],
+    is_causal: bool,
+) -> tuple[Tensor | None, ...]:
+    blocks, (peaks, shares) = _Blocks(q, k, v, mask, scale, dropout, is_causal), extras
+    v_columns, unseen = blocks.columns(v), 0 if is_causal and blocks.keys > blocks.queries else None
+    to_q = blocks.like(q, q.shape[-1], q.dtype)
+    to_k, to_v = (blocks.like(x, x.shape[-1], blocks.dtype, unseen) for x in (k, v))
+    to_mask = (
+        mask.new_zeros((1, 1, *mask.shape)[-max(mask.ndim, 2) :])
+        if mask is not None and needs[3]
+        else None
+    )
+    averages = (grad.to(blocks.dtype) * out).sum(-1, True)
+    for rows, seen in blocks:
+        weights = (blocks.scores(rows, seen) - peaks[..., rows, :]).exp() * shares[..., rows, :]
+        kept, to_weights = blocks.dropped(
+            rows, weights, blocks.product(grad[..., rows, :], v_columns[..., seen])
+        )
+        to_scores = weights * (to_weights - averages[..., rows, :])
+        to_q[..., rows, :] = blocks.product(to_scores, k[..., seen, :]) * scale
+        gather = Tensor.copy_ if rows.stop == blocks.queries else Tensor.add_
+        gather(to_k[..., seen, :], blocks.product(to_scores.mT, q[..., rows, :]) * scale)
+        gather(to_v[..., seen, :], blocks.product(kept.mT, grad[..., rows, :]))
+        if to_mask is not None:
+            part = to_mask[
+                ...,
+                *[
+                    x if n > 1 else slice(None)
+                    for x, n in zip((rows, seen), to_mask.shape[-2:], strict=True)
+                ],
+            ]
+            part += to_scores.sum_to_size(part.shape)
+    return to_q, to_k, to_v, to_mask

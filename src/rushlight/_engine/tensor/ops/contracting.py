@@ -1,0 +1,133 @@
+"""Lowers a product of two views to steps, in the types and strides that kernels can take."""
+
+from __future__ import annotations
+
+import math
+
+from ...core import dtypes, shapes
+from ...kernels.expressions import MULTIPLY, Expr, Rule, View, load
+from ...kernels.steps import Combine, Contraction, Loop, Step, Store
+from ...kernels.target import host
+from ...kernels.values import Value
+
+_FEW_ROWS = 3
+
+
+def _pair(low: Value, high: Value) -> Value:
+    return (low.reinterpret(dtypes.int32) >> 16) | high.reinterpret(dtypes.int32)
+
+
+def _holds_pairs(view: View, dim: int) -> bool:
+    others = [stride for at, stride in enumerate(view.strides) if at != dim and view.shape[at] > 1]
+    return view.strides[dim] == 1 and not any(stride % 2 for stride in others)
+
+
+def _repeats_elements(view: View) -> bool:
+    return math.prod(view.shape) > shapes.span(view.shape, view.strides)
+
+
+class Product:
+    """(*batch, *rows, *depth) times (*batch, *depth, *columns). `batch` and `depth` count dimensions."""
+
+    def __init__(
+        self, out: View, a: View, b: View, addend: View | None, batch: int, depth: int
+    ) -> None:
+        self.steps: list[Step] = []
+        self.batch, self.depth, self.row_dims = batch, depth, len(a.shape) - batch - depth
+        self.rows = math.prod(a.shape[batch : batch + self.row_dims])
+        self.columns = math.prod(b.shape[batch + depth :])
+        self.dtype = dtypes.arithmetic(out.dtype) if out.dtype.is_floating_point else dtypes.int64
+        if 0 in a.shape or 0 in b.shape:
+            self.steps.append(Loop.copying(out, addend or View.number(0, out.dtype)))
+        elif self._is_dot_products(a, b):
+            self._by_dot_products(out, a, b, addend)
+        else:
+            self._by_register_tiles(out, a, b, addend)
+
+    def _is_dot_products(self, a: View, b: View) -> bool:
+        """Whether both run along the depth in memory, and too little is reused to repay packing."""
+        along_depth = self.depth == 1 and a.strides[-1] == b.strides[self.batch] == 1
+        return along_depth and (self.columns == 1 or self.rows <= _FEW_ROWS) and a.shape[-1] > 1
+
+    def _by_dot_products(self, out: View, a: View, b: View, addend: View | None) -> None:
+        sums = (
+            View.temporary(self.dtype, out.shape) if addend or out.dtype is not self.dtype else out
+        )
+        batch, front = self.batch, self.batch + self.row_dims
+        columns, shape = (0,) * (len(out.shape) - front), (*out.shape, a.shape[-1])
+        a = a._replace(shape=shape, strides=(*a.strides[:front], *columns, 1))
+        b = b._replace(
+            shape=shape,
+            strides=(*b.strides[:batch], *(0,) * self.row_dims, *b.strides[batch + 1 :], 1),
+        )
+        term = Expr(self.dtype, (load(a).to(self.dtype), load(b).to(self.dtype)), rule=MULTIPLY)
+        self.steps.append(
+            Loop([Store(sums._replace(shape=shape, strides=(*sums.strides, 0)), term, Combine.SUM)])
+        )
+        if sums is not out:
+            terms = [
+                load(each.expanded(out.shape)).to(self.dtype) for each in (sums, addend) if each
+            ]
+            total = Expr(self.dtype, tuple(terms), rule=Rule(Value.__add__)) if addend else terms[0]
+            self.steps.append(Loop([Store(out, total.to(out.dtype))]))
+
+    def _by_register_tiles(self, out: View, a: View, b: View, addend: View | None) -> None:
+        sides = (a, len(a.shape) - 1), (b, self.batch + self.depth - 1)
+        has_pairs = (
+            a.dtype is dtypes.bfloat16
+            and host().pair_products
+            and self.depth
+            and not a.shape[-1] % 2
+        )
+        if has_pairs and all(
+            _holds_pairs(*side) or not _repeats_elements(side[0]) for side in sides
+        ):
+            a, b = (self._paired(*side) for side in sides)
+        else:
+            a, b = self._converted(a), self._converted(b)
+        lead = out.shape[: self.batch]
+        b = self._reshaped(
+            b, (*lead, math.prod(b.shape[self.batch : self.batch + self.depth]), self.columns)
+        )
+        matrices = (*lead, self.rows, self.columns)
+        if addend:
+            addend = self._reshaped(
+                self._converted(addend).expanded(out.shape), matrices, unit_columns=True
+            )
+        sums = out if out.dtype is self.dtype else View.temporary(self.dtype, out.shape)
+        self.steps.append(Contraction(a, b, addend, self._reshaped(sums, matrices), self.row_dims))
+        if sums is not out:
+            self.steps.append(Loop.copying(out, sums))
+
+    def _copied(self, view: View, of: dtypes.dtype, order: shapes.Ints | None = None) -> View:
+        copy = View.temporary(of, view.shape, order)
+        self.steps.append(Loop.copying(copy, view))
+        return copy
+
+    def _reshaped(self, view: View, shape: shapes.Ints, unit_columns: bool = False) -> View:
+        strides = shapes.reshaped_strides(view.shape, view.strides, shape)
+        if strides is None or (unit_columns and strides[-1] != 1 and shape[-1] > 1):
+            view, strides = self._copied(view, view.dtype), shapes.dense_strides(shape)
+        return view._replace(shape=shape, strides=strides)
+
+    def _converted(self, view: View) -> View:
+        if view.dtype is self.dtype:
+            return view
+        if not _repeats_elements(view):
+            return self._copied(view, self.dtype, shapes.memory_order(view.shape, view.strides))
+        flat = view._replace(shape=(shapes.span(view.shape, view.strides),), strides=(1,))
+        return self._copied(flat, self.dtype)._replace(shape=view.shape, strides=view.strides)
+
+    def _paired(self, view: View, dim: int) -> View:
+        """Each two bfloat16 neighbours along `dim` as one int32."""
+        shape = shapes.replaced(view.shape, dim, view.shape[dim] // 2)
+        if _holds_pairs(view, dim):
+            strides = shapes.replaced([stride // 2 for stride in view.strides], dim, 1)
+            return view._replace(dtype=dtypes.int32, shape=shape, strides=strides)
+        strides = shapes.replaced(view.strides, dim, 2 * view.strides[dim])
+        halves = tuple(
+            load(view.narrowed(dim, at, shape[dim])._replace(strides=strides)) for at in (0, 1)
+        )
+        pairs = View.temporary(dtypes.int32, shape, shapes.memory_order(view.shape, view.strides))
+        self.steps.append(Loop([Store(pairs, Expr(dtypes.int32, halves, rule=Rule(_pair)))]))
+        return pairs

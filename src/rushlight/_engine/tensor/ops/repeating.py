@@ -1,0 +1,87 @@
+"""A native loop over time, whose body is a composite that writes in place."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import Any
+
+from ...compiler.fusion import fuse
+from ...compiler.plan import Operands, Plan, view_of
+from ...core.layout import Layout, layout
+from ...devices.cpu import threads
+from ...kernels.expressions import Buffer, View
+from ...kernels.steps import Repeat, Step
+from ..dispatch import Op, Settings
+from ..state import local
+from ..tensor import Tensor
+
+_LEAST_ROWS = 6
+
+
+class Role(enum.Enum):
+    """What the body gets of an operand. All but shared ones are contiguous (time, rows, ...)."""
+
+    SHARED = enum.auto()
+    """The same tensor at every time."""
+    CURRENT = enum.auto()
+    """The entry for this time."""
+    NEXT = enum.auto()
+    """The entry after that. The operand has one more entry than there are times."""
+
+
+class _Repeat(Op[None]):
+    """It has no derivative and no batching rule: the composite that uses it stands for it."""
+
+    name, differentiable = "repeat", False
+
+    def make_plan(self, operands: Operands, settings: Settings) -> Plan:
+        roles: Sequence[Role] = settings["roles"]
+        timed = [
+            x.shape for x, role in zip(operands, roles, strict=True) if x and role is Role.CURRENT
+        ]
+        times, rows = min(timed)[:2]
+        # Rows do not meet, so a thread that has enough of them runs all their times by itself.
+        size = threads.pool().size
+        parts = size if rows % size == 0 and rows >= _LEAST_ROWS * size else 1
+
+        def seen(whole: Layout | None, role: Role) -> Layout | None:
+            if whole is None or role is Role.SHARED:
+                return whole
+            assert whole.is_contiguous and not whole.permuted
+            return layout(whole.dtype, (rows // parts, *whole.shape[2:]))
+
+        inner = list(map(seen, operands, roles))
+        body = settings["body"].make_plan(inner, dict(settings["settings"]))
+        stand_ins = [Buffer(slot=slot, preexisting=True) for slot in range(len(inner))]
+        views = [
+            view_of(x, buffer) if x else None for x, buffer in zip(inner, stand_ins, strict=True)
+        ]
+        steps, writes = fuse(body.emit(views, []), tiled=False), body.writes
+        places = {
+            stand_ins[at]: (at, int(role is Role.NEXT), 0 if role is Role.SHARED else each.nbytes)
+            for at, (each, role) in enumerate(zip(inner, roles, strict=True))
+            if each
+        }
+
+        def emit(views: Sequence[View | None], buffers: Sequence[Buffer]) -> list[Step]:
+            return [Repeat(steps, places, views, writes, times, parts, settings["backwards"])]
+
+        return Plan(self.name, operands, (), (), emit, writes)
+
+
+_repeat = _Repeat()
+
+
+def repeat(
+    body: Op[None], *operands: tuple[Tensor | None, Role], backwards: bool = False, **settings: Any
+) -> None:
+    """Call `body` for each time in turn. It must treat each row by itself."""
+    tensors, roles = zip(*operands, strict=True)
+    plan = _repeat.plan_for(
+        tensors,
+        {"body": body, "roles": roles, "backwards": backwards, "settings": tuple(settings.items())},
+    )
+    tape = local.state.tape
+    assert tape and tape.run is None, "only inside a composite"
+    tape.record(plan, tensors)  # past dispatch, which would copy operands that share a storage
