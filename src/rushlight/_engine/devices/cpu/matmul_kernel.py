@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...core.dtypes import dtype, int64
 from ...kernels.jit import kernel
 from ...kernels.language import Kernel
-from ...kernels.memory import Pointer
+from ...kernels.memory import Pointer, Variable
 from ...kernels.target import Target
 from ...kernels.values import Value, add_pair_products, fma, minimum, where
 from .caches import LINE_BYTES
@@ -87,6 +87,7 @@ def _panel(
                 (out + (number + tile.rows) * out_row + at).prefetch()
         sums = [[k.variable(0, of, lanes) for _ in masks] for _ in numbers]
         b = k.variable((k.pointer("b", of) + left).address)
+        ahead, ahead_step = _look_ahead(k, of, top, tile)
         with k.loop(k.argument("segments")) as segment:
             offset = k.variable(k.pointer("segment_table", int64)[segment])
             with k.loop(k.argument("run")):
@@ -95,6 +96,8 @@ def _panel(
                     factor = start[offset.value].spread(lanes)
                     for total, values in zip(row_sums, across, strict=True):
                         total.value = add_product(factor, values, total.value)
+                k.pointer_to(ahead.value, of).prefetch()
+                ahead.value += ahead_step
                 offset.value += k.argument("a_depth")
                 b.value += k.argument("b_row") * of.itemsize
         with k.when(addend != 0):
@@ -106,6 +109,15 @@ def _panel(
             row = out + number * out_row
             for at, (total, mask) in enumerate(zip(row_sums, masks, strict=True)):
                 (row + at * lanes).store(total.value, mask)
+
+
+def _look_ahead(k: Kernel, of: dtype, top: Value, tile: Tile) -> tuple[Variable, Value]:
+    """An address to prefetch, and its step. Where `a` is dense, tiles sweep what comes next of it."""
+    rows, run, a_row, a_depth = k.arguments("rows", "run", "a_row", "a_depth")
+    by_rows, by_columns = a_row == run, (a_row == 1) & (a_depth == rows)
+    start = where(by_rows | by_columns, (top + where(by_rows, tile.rows, rows)) * run, 0)
+    step = (by_rows | by_columns).to(int64) * (tile.rows * of.itemsize)
+    return k.variable((k.pointer("a", of) + start).address), step
 
 
 def _row_starts(k: Kernel, a: Pointer, numbers: list[Value]) -> list[Pointer]:
