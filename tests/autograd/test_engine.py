@@ -55,6 +55,15 @@ def test_a_gradient_is_laid_out_like_its_leaf(lib):
 
 
 @like_pytorch
+def test_the_gradient_of_a_mean_can_be_viewed_and_changed(lib):
+    x = leaf(lib, 2, 3)
+    (slope,) = lib.autograd.grad(x.mean(1).square().sum(), x)
+    x.register_hook(lambda grad: grad.mul_(2))
+    x.mean().backward()
+    return slope.view(-1).add_(1), x.grad
+
+
+@like_pytorch
 def test_several_roots_and_chosen_inputs(lib):
     a, b = leaf(lib, 2), leaf(lib, 2, seed=1)
     middle = a * b
@@ -111,6 +120,13 @@ def test_backward_can_record_itself(lib):
     first = x.grad
     x.sin().sum().backward(create_graph=True)
     return first, x.grad is first, lib.autograd.grad(x.grad.sum(), x)
+
+
+@like_pytorch
+def test_the_second_derivative_of_relu_is_zero(lib):
+    x = leaf(lib, 3)
+    (slope,) = lib.autograd.grad(x.relu().sum(), x, create_graph=True)
+    return lib.autograd.grad(slope.sum(), x)
 
 
 @like_pytorch

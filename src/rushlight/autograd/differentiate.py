@@ -9,7 +9,9 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight._engine.core.errors import AutogradError
 from rushlight._engine.tensor import backward as engine
+from rushlight._engine.tensor import graph
 from rushlight._engine.tensor.history import Tensors, tensors_among
+from rushlight._engine.tensor.state import using
 
 Seeds = Tensor | Iterable[Tensor | None] | None
 
@@ -72,14 +74,26 @@ def grad(
     differentiate = _row_by_row if is_grads_batched else engine.gradients
     found = differentiate(results, seeds, wanted, keep, create_graph)
     for at, each in enumerate(found):
-        if each is None and materialize_grads:
+        if each is not None:
+            with using(grad_enabled=create_graph):
+                found[at] = engine.solid(each)
+        elif materialize_grads or (not allow_unused and _depend_on(results, wanted[at])):
             found[at] = rl.zeros_like(wanted[at], requires_grad=create_graph)
-        elif each is None and not allow_unused:
+        elif not allow_unused:
             raise AutogradError(
                 f"The differentiated Tensor at index {at} appears to not have been used in the "
                 f"graph. Pass allow_unused=True to get None for it."
             )
     return dict(zip(inputs, found, strict=True)) if isinstance(inputs, Mapping) else tuple(found)
+
+
+def _depend_on(outputs: list[Tensor], input: Tensor) -> bool:
+    """Whether the graph leads to `input`. A step function on the way sends it no gradient."""
+    nodes = graph.ancestry(edge[0] for edge in graph.edges_of(outputs) if edge)
+    source, index = graph.edge_of(input) or (None, 0)
+    return any(
+        edge and edge[0] is source and edge[1] == index for node in nodes for edge in node.edges
+    )
 
 
 def _row_by_row(

@@ -11,7 +11,7 @@ from typing import Any
 from rushlight._engine.core import shapes
 from rushlight._engine.core.errors import AutogradError
 from rushlight._engine.tensor import graph
-from rushlight._engine.tensor.backward import lent
+from rushlight._engine.tensor.backward import lent, solid
 from rushlight._engine.tensor.graph import Edge, Gradients, Node
 from rushlight._engine.tensor.state import local, using
 from rushlight._engine.tensor.tensor import Tensor, alias
@@ -119,6 +119,7 @@ class FunctionNode(Node):
         return tuple(found)
 
     def backward(self, grads: Gradients, keep: bool) -> Gradients:
+        grads = [None if each is None else solid(each) for each in grads]
         if self.ctx._materialize:
             like = next(each for each in grads if each is not None)
             grads = [

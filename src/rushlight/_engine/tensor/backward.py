@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 
 from ..compiler.tape import Tape
 from ..core.errors import AutogradError
+from ..core.shapes import may_overlap_itself
 from . import graph
 from .graph import Edge, Gradients, Hook, Node, ancestry, edge_of
 from .state import local, using
@@ -28,8 +29,15 @@ def lent(grad: Tensor) -> Tensor:
     return grad
 
 
+def solid(grad: Tensor) -> Tensor:
+    """`grad` for users to view and change: a copy, if it is a broadcast to save memory."""
+    of = grad._layout
+    return grad.contiguous() if may_overlap_itself(of.shape, of.strides) else grad
+
+
 def _through_hooks(hooks: Sequence[Hook], grad: Tensor) -> Tensor:
     for hook in tuple(hooks):
+        grad = solid(grad)
         changed = hook(grad)
         if changed is not None:
             if not isinstance(changed, Tensor):
