@@ -76,7 +76,8 @@ def _edge_pad(x: Tensor, *, widths: Ints, mode: str) -> Tensor:
         sources = _sources(mode, y.shape[dim], *margins[axis])
         return y.index_select(dim, sources) if any(margins[axis]) else y
 
-    return along_axes(x, len(margins), extended)
+    result = along_axes(x, len(margins), extended)
+    return result.contiguous() if mode == "circular" else result
 
 
 def pad(
