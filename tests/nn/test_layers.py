@@ -5,7 +5,7 @@ import inspect
 import numpy as np
 import pytest
 import torch
-from nn.twins import assert_matches, assert_same_error, evaluate, exercise
+from nn.twins import assert_matches, assert_same_error, evaluate, exercise, noise
 
 import rushlight
 from rushlight import nn
@@ -178,6 +178,36 @@ def test_layer(layer, call):
 @pytest.mark.parametrize("source", ERRORS)
 def test_error_type(source):
     assert_same_error(source)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "layer_norm(swapped, (6,))",
+        "rms_norm(swapped, (6,))",
+        "group_norm(swapped, 2)",
+        "group_norm(last, 2)",
+        "instance_norm(last)",
+        "pad(last, (1, 1))",
+        "pad(last, (1, 1, 0, 0), 'reflect')",
+        "pad(last, (1, 1, 0, 0), 'circular')",
+        "interpolate(last, 3, mode='bilinear')",
+        "interpolate(swapped, (4, 6))",
+        "pixel_shuffle(last, 2)",
+        "one_hot(swapped.long().abs())",
+        "scaled_dot_product_attention(swapped, swapped, swapped)",
+        "scaled_dot_product_attention(x(8, 4, 6).expand(2, -1, -1, -1), swapped, swapped)",
+        "scaled_dot_product_attention(swapped.contiguous(), swapped, swapped)",
+        "scaled_dot_product_attention(swapped, swapped, swapped[..., :2])",
+    ],
+)
+def test_results_have_the_strides_that_callers_view(call):
+    def scenario(lib):
+        last = noise(lib, 2, 5, 6, 8).permute(0, 3, 1, 2)
+        swapped = noise(lib, 2, 4, 8, 6).transpose(1, 2)
+        return evaluate(lib, f"functional.{call}", last=last, swapped=swapped).stride()
+
+    assert_matches(scenario)
 
 
 @pytest.mark.parametrize("layer", STARTS)

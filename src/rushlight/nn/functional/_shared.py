@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight._engine.core import dtypes, shapes
 from rushlight._engine.core.errors import DTypeError
@@ -24,6 +25,14 @@ def reduced(losses: Tensor, reduction: str) -> Tensor:
     return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()
 
 
+def image_format(x: Tensor) -> rl.memory_format:
+    """The format of a result made from images `x`: channels last if they are, else contiguous."""
+    of = x._layout
+    if x.ndim in (4, 5) and of.order == shapes.channels_last_order(x.ndim) and not of.is_contiguous:
+        return rl.channels_last if x.ndim == 4 else rl.channels_last_3d
+    return rl.contiguous_format
+
+
 def along_axes(x: Tensor, axes: int, change: Callable[[Tensor, int, int], Tensor]) -> Tensor:
     """Apply `change(x, dim, axis)` to each of the last `axes` dimensions of `x`, the last first.
 
@@ -33,4 +42,4 @@ def along_axes(x: Tensor, axes: int, change: Callable[[Tensor, int, int], Tensor
     y, first = (channels_last(x), 1) if last else (x, x.ndim - axes)
     for axis in reversed(range(axes)):
         y = change(y, first + axis, axis)
-    return channels_first(y, x) if last else y
+    return channels_first(y, x) if last else y.contiguous()

@@ -8,6 +8,7 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core import shapes
 from rushlight._engine.core.errors import DTypeError, ShapeError
+from rushlight._engine.tensor.ops.copying import stored_as
 from rushlight.nn.functional._shared import widened
 from rushlight.nn.functional.dropouts import dropout
 
@@ -98,4 +99,9 @@ def scaled_dot_product_attention(
         k, v = _for_each_head(k, q.size(-3)), _for_each_head(v, q.size(-3))
     scale = max(q.shape[-1], 1) ** -0.5 if scale is None else float(scale)
     weights = _attention_weights(q @ k.transpose(-2, -1), attn_mask, scale, is_causal=is_causal)
-    return (dropout(weights, dropout_p) @ v).to(query.dtype)
+    result = (dropout(weights, dropout_p) @ v).to(query.dtype)
+    # Where PyTorch takes its fused kernel, the strides follow the query's, and callers `view` them.
+    alike = q.ndim == 4 and result.shape == q.shape and k.shape[:2] == q.shape[:2]
+    if alike and not dropout_p and q.stride(-1) == 1:
+        return stored_as(result, query._layout.order, query._layout.order)
+    return result

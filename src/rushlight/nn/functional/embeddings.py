@@ -82,7 +82,7 @@ def embedding(
 def _one_hot(labels: Tensor, *, classes: int) -> Tensor:
     message = "one_hot: every class must be at least 0, and below num_classes."
     labels = checked(labels, (labels >= 0) & (labels < classes), message)
-    return (labels.unsqueeze(-1) == rl.arange(classes)).long()
+    return (labels.unsqueeze(-1) == rl.arange(classes)).long().contiguous()
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:

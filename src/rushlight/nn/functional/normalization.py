@@ -10,7 +10,7 @@ from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core import dtypes
 from rushlight._engine.core.errors import DTypeError, ShapeError
 from rushlight._engine.core.shapes import Ints
-from rushlight.nn.functional._shared import widened
+from rushlight.nn.functional._shared import image_format, widened
 from rushlight.nn.functional.batchnorm import batch_norm
 from rushlight.nn.functional.padding import pad
 
@@ -24,8 +24,10 @@ def _check_weights(name: str, x: Tensor, shape: Ints, *weights: Tensor | None) -
                 f"{name}: input {tuple(x.shape)} needs weights and statistics of shape "
                 f"{tuple(shape)}, but got {tuple(each.shape)}."
             )
-        mixes = name == "rms_norm"
-        if not (each is None or mixes or each.dtype in (x.dtype, dtypes.arithmetic(x.dtype))):
+        takes_any_type = name == "rms_norm"
+        if not (
+            each is None or takes_any_type or each.dtype in (x.dtype, dtypes.arithmetic(x.dtype))
+        ):
             raise DTypeError(f"{name}: the input is {x.dtype}, but a weight is {each.dtype}.")
 
 
@@ -65,7 +67,7 @@ def _layer_norm(
     values, dims = widened("layer_norm", x), _trailing_dims("layer_norm", x, shape)
     _check_weights("layer_norm", x, shape, weight, bias)
     result, *extras = _standardized(values, weight, bias, eps, dims)
-    return result.to(x.dtype), *extras
+    return result.to(x.dtype).contiguous(), *extras
 
 
 _layer_norm.define_vjp(
@@ -91,7 +93,8 @@ def _rms_norm(x: Tensor, weight: Tensor | None, eps: Tensor, *, shape: Ints) -> 
     values, dims = widened("rms_norm", x), _trailing_dims("rms_norm", x, shape)
     _check_weights("rms_norm", x, shape, weight)
     gain = ((values * values).mean(dims, True) + eps).rsqrt()
-    return (values * gain if weight is None else values * gain * weight).to(x.dtype), gain
+    result = values * gain if weight is None else values * gain * weight
+    return result.to(x.dtype).contiguous(), gain
 
 
 @_rms_norm.define_vjp
@@ -137,7 +140,8 @@ def _group_norm(
     scale, shift = _per_group(weight, x, groups), _per_group(bias, x, groups)
     values = _grouped(widened(name, x), groups)
     result, *extras = _standardized(values, scale, shift, eps, _group_dims(x))
-    return result.flatten(1, 2).to(x.dtype), *extras
+    shown = image_format(x) if name == "group_norm" else rl.contiguous_format
+    return result.flatten(1, 2).to(x.dtype).contiguous(shown), *extras
 
 
 @_group_norm.define_vjp

@@ -10,7 +10,7 @@ from rushlight._engine.core import shapes
 from rushlight._engine.core.errors import ShapeError
 from rushlight._engine.core.layout import dense
 from rushlight._engine.core.shapes import Ints
-from rushlight.nn.functional._shared import along_axes
+from rushlight.nn.functional._shared import along_axes, image_format
 
 __all__ = ["pad"]
 
@@ -35,8 +35,7 @@ def _constant_pad(x: Tensor, value: Tensor, *, widths: Ints) -> Tensor:
     margins, given = _margins(widths), x._layout
     kept, growth = _inside(x, margins, -1), [0] * (x.ndim - len(margins)) + [*map(sum, margins)]
     shape = [extent + more for extent, more in zip(x.shape, growth, strict=True)]
-    shown_last = x.ndim > 3 and not given.is_contiguous and given.order[-1] == 1
-    order = shapes.channels_last_order(x.ndim) if shown_last else None
+    order = image_format(x).order(x.ndim)
     stored = given.physical_order if given.permuted else None
     result = x._new_like(dense(x.dtype, shape, order, stored)).fill_(value)
     _inside(result, margins, 1).copy_(kept)

@@ -9,6 +9,7 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core.errors import ShapeError
 from rushlight._engine.core.shapes import Ints, per_axis
+from rushlight.nn.functional._shared import image_format
 from rushlight.nn.functional.padding import pad
 
 __all__ = ["fold", "pixel_shuffle", "pixel_unshuffle", "unfold"]
@@ -103,7 +104,8 @@ def _pixel_shuffle(x: Tensor, *, factor: int) -> Tensor:
             f"{tuple(x.shape)} and r={factor}."
         )
     blocks = x.unflatten(-3, (x.shape[-3] // factor**2, factor, factor))
-    return blocks.movedim((-4, -3), (-3, -1)).flatten(-4, -3).flatten(-2).contiguous()
+    result = blocks.movedim((-4, -3), (-3, -1)).flatten(-4, -3).flatten(-2)
+    return result.contiguous(image_format(x))
 
 
 @composite
@@ -115,7 +117,7 @@ def _pixel_unshuffle(x: Tensor, *, factor: int) -> Tensor:
         )
     rows, columns = x.shape[-2] // factor, x.shape[-1] // factor
     blocks = x.unflatten(-2, (rows, factor)).unflatten(-1, (columns, factor))
-    return blocks.movedim((-3, -1), (-4, -3)).flatten(-5, -3).contiguous()
+    return blocks.movedim((-3, -1), (-4, -3)).flatten(-5, -3).contiguous(image_format(x))
 
 
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:

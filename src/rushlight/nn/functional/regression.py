@@ -8,7 +8,6 @@ import warnings
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core import dtypes
-from rushlight._engine.core.layout import result_type
 from rushlight.nn.functional._shared import reduced, widened
 from rushlight.nn.functional.classification import chosen_reduction
 
@@ -30,7 +29,7 @@ def _check_shapes(name: str, x: Tensor, target: Tensor, weight: Tensor | None = 
 
 def _difference(x: Tensor, target: Tensor) -> tuple[Tensor, rl.dtype]:
     """The difference in full precision, and the type that the loss is to have."""
-    of = result_type([x._layout, target._layout])
+    of = rl.promote_types(x.dtype, target.dtype)
     return x.to(dtypes.arithmetic(of)) - target.to(dtypes.arithmetic(of)), of
 
 
