@@ -78,3 +78,16 @@ def test_functional(name, create_graph):
         return found, first.requires_grad
 
     assert_matches(scenario)
+
+
+@pytest.mark.parametrize(
+    "source", ["F.layer_norm(x, (3,))", "F.batch_norm(x, None, None, training=True)"]
+)
+def test_third_derivatives_match_finite_differences(source):
+    """PyTorch's own fail this for the norms, so it cannot serve as the oracle."""
+
+    def slope(x):
+        y = eval(source, {"x": x, "F": rushlight.nn.functional}) * noise(rushlight, 4, 3, seed=1)
+        return rushlight.autograd.grad(y.sin().sum(), x, create_graph=True)
+
+    assert gradgradcheck(slope, point(4, 3))
