@@ -17,7 +17,7 @@ for equation, shapes in {
 sample("einsum by numbers", lambda fw, x: fw.einsum(x, [0, 1], x, [2, 1], [2, 0]), whole(2, 3))
 sample(
     "vector products",
-    lambda fw, a, x: (x.dot(x), a.mv(x), x.outer(a[0]), a.inner(a), a.kron(x), a.cross(a + x, 1)),
+    lambda fw, a, x: (x.dot(x), a.mv(x), x.outer(a[0]), a.inner(a), x.kron(x), a.cross(a + x, 1)),
     real(2, 3),
     real(3),
 )

@@ -65,7 +65,7 @@ sample(
 )
 sample(
     "take",
-    lambda fw, x, i: (x.take(i - 3), x.take_along_dim(i[:1], 1), fw.take_along_dim(x, i)),
+    lambda fw, x, i: (x.take(i - 3), x.take_along_dim(i[:1], 1), fw.take_along_dim(x[0], i[0])),
     X,
     REPEATED,
 )

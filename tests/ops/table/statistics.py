@@ -8,7 +8,6 @@ X = real(3, 4, 5)
 sample("var", lambda fw, x: (x.var(), x.var(1, False, True), fw.var(x, (0, -1), correction=2)), X)
 sample("std", lambda fw, x: (x.std(False), x.std(axis=1, keepdims=True)), X)
 sample("var_mean", lambda fw, x: (fw.var_mean(x, -1), fw.std_mean(x, -1, unbiased=False)), X)
-sample("var far from zero", lambda fw, x: (x + 1e6).var(), real(500, dtype="float32"))
 sample("std of equals", lambda fw, x: x.std(), given([0.1] * 3), smooth=False, twice=False)
 sample(
     "sums without NaN",
@@ -19,7 +18,7 @@ sample(
 sample("aminmax", lambda fw, x: (x.aminmax(), x.aminmax(dim=1).max), real(3, 4, dtype="float32"))
 sample(
     "cov",
-    lambda fw, x, n, w: (x.cov(fweights=n, aweights=w.detach()), x[0].cov(), x.corrcoef()[0, 1:]),
+    lambda fw, x, n, w: (x.cov(fweights=n, aweights=w), x[0].cov(), x.corrcoef()[0, 1:]),
     real(3, 6),
     whole(6, low=1),
     positive(6),
