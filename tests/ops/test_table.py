@@ -96,6 +96,24 @@ def test_values_and_gradients_match_pytorch(sample, mode):
     assert_same(run(rl, sample, tensors_for(rl, sample, arrays, arrange)), expected)
 
 
+@over([each for each in DIFFERENTIABLE])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "int32"])
+def test_other_types_match_pytorch(sample, dtype):
+    def results(fw):
+        tensors = tensors_for(fw, sample, sample.arrays("float32"))
+        scale = 3 if dtype == "int32" else 1
+        converted = [
+            (x.detach() * scale).to(getattr(fw, dtype)) if x.requires_grad else x for x in tensors
+        ]
+        return flat(sample.function(fw, *converted))
+
+    try:
+        expected = results(torch)
+    except RuntimeError:
+        pytest.skip("PyTorch does not define it for this type")
+    assert_same(results(rl), expected)
+
+
 @over([each for each in DIFFERENTIABLE if each.twice])
 def test_second_derivatives_match_pytorch(sample):
     arrays = sample.arrays("float64")

@@ -32,6 +32,7 @@ from .tensor import methods as _methods
 from .tensor.compiling import compile
 from .tensor.defaults import *
 from .tensor.dispatch import composite
+from .tensor.dlpack import *
 from .tensor.exchange import *
 from .tensor.history import detach
 from .tensor.legacy import *
@@ -44,8 +45,10 @@ from .tensor.ops.copying import *
 from .tensor.ops.counting import *
 from .tensor.ops.creation import *
 from .tensor.ops.einsum import *
+from .tensor.ops.extremes import *
 from .tensor.ops.functions import *
 from .tensor.ops.generator import *
+from .tensor.ops.in_place import *
 from .tensor.ops.joining import *
 from .tensor.ops.linalg.shortcuts import *
 from .tensor.ops.logic import *

@@ -46,10 +46,14 @@ def _pairs(
         yield from _pairs(actual[key], expected[key], subclasses, f"{path}[{key!r}]")
 
 
+def _widest(number: Any) -> Tensor:
+    return rl.tensor(np.array(number.item() if isinstance(number, np.generic) else number))
+
+
 def _as_tensors(actual: Any, expected: Any, subclasses: bool) -> tuple[Tensor, Tensor]:
     first, second = type(actual), type(expected)
     if isinstance(actual, _NUMBERS) and isinstance(expected, _NUMBERS):
-        return rl.tensor(np.array(actual)), rl.tensor(np.array(expected))
+        return _widest(actual), _widest(expected)
     is_related = issubclass(first, second) or issubclass(second, first)
     if not (
         isinstance(actual, Tensor | np.ndarray) and (is_related if subclasses else first is second)
@@ -63,7 +67,8 @@ def _as_tensors(actual: Any, expected: Any, subclasses: bool) -> tuple[Tensor, T
 def _mismatch(a: Tensor, b: Tensor, rtol: float, atol: float, equal_nan: bool) -> str | None:
     common = rl.promote_types(a.dtype, b.dtype)
     a, b = a.to(common), b.to(common)
-    wrong = ~rl.isclose(a, b, rtol, atol, equal_nan) if rtol or atol or equal_nan else a != b
+    is_exact = not (rtol or atol or common.is_floating_point)
+    wrong = a != b if is_exact else ~rl.isclose(a, b, rtol, atol, equal_nan)
     if not (count := int(wrong.sum())):
         return None
     absolute = (a.double() - b.double()).abs().where(wrong, 0)

@@ -175,6 +175,13 @@ sample(
     batches=False,
 )
 
+sample(
+    "older argument orders",
+    lambda fw, x, y: (x.add(2, y), x.clone().sub_(0.5, y), x.addcmul(3, y, y), x.addcdiv(3, x, y)),
+    real(3),
+    positive(3),
+)
+
 refused("shapes do not broadcast", lambda fw, x, y: x + y, real(2, 3), real(4))
 refused("in place grows", lambda fw, x, y: x.clone().add_(y), real(3), real(2, 3))
 refused("in place narrows", lambda fw, x: x.mul_(0.5), whole(3))
@@ -186,3 +193,7 @@ refused("bitwise on floats", lambda fw, x: x & x, real(3))
 refused("minus on bool", lambda fw, x: -x, mask(3))
 refused("where on floats", lambda fw, x: fw.where(x, x, x), real(3))
 refused("negative integer power", lambda fw, x: x**-1, whole(3))
+refused("minus between Booleans and numbers", lambda fw, m: 1 - m, mask(3))
+refused("fill beyond the type", lambda fw, x: x.half().masked_fill(x > 0, -1e9), real(3))
+refused("clamp beyond the type", lambda fw, x: x.clamp(0, 300), whole(3, dtype="int8"))
+refused("infinity in integers", lambda fw, x: x.clone().fill_(float("inf")), whole(3))

@@ -36,6 +36,16 @@ sample(
 sample("prod", lambda fw, x: (x.prod(), x.prod(1)), real(3, 4))
 sample("prod with zeros", lambda fw, x: x.prod(1), given([[0, 2, 3], [0, 0, 2], [1, 2, 3]]))
 sample("amax with ties", lambda fw, x: (x.amax(), x.max()), given([1, 3, 3]), smooth=False)
+sample(
+    "amax with NaN",
+    lambda fw, x: (x.amax(1), x.max()),
+    given([[1, nan], [3, 2]]),
+    smooth=False,
+    twice=False,
+)
+sample(
+    "any along no dimension", lambda fw, m: (m.any(()), m.all(axis=0, keepdims=True)), mask(2, 3)
+)
 
 for left, right in [
     ((5, 7), (7, 3)), ((67, 130), (130, 83)), ((1, 9), (9, 1)), ((7,), (7,)), ((4, 7), (7,)),
@@ -71,3 +81,4 @@ refused("a dimension twice", lambda fw, x: x.sum((0, 0)), real(2, 2))
 refused("matmul of other depths", lambda fw, x: x @ x, real(2, 3))
 refused("matmul of mixed types", lambda fw, x: x @ x.double(), real(2, 2))
 refused("mm of a batch", lambda fw, x: x.mm(x), real(2, 2, 2))
+refused("argmax of Booleans", lambda fw, m: m.argmax(), mask(3))

@@ -113,6 +113,14 @@ def through_views(fw, x, y):
     return x, part, before.sum()
 
 
+def written_after_lookup(fw, x, i):
+    x = x * 2
+    found = x.index_select(2, i), x.gather(2, i[None, None]), x[..., i]
+    return found, x.add_(1)
+
+
+sample("a list of lists is a tuple", lambda fw, x: (x[[[0, 1], [1, 2]]], x[[..., 0]]), X)
+sample("writes after a lookup", written_after_lookup, X, whole(3))
 sample("assignment", assigned, X, real(5), mask(5))
 sample("writes through views", through_views, X, real(5))
 sample(

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 import ctypes
-from collections.abc import Iterator
+import functools
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from .placement import address_of, pinned
 from .state import local
 from .tensor import Tensor, tensor_methods, wrap
 
-__all__ = ["as_tensor", "from_dlpack", "from_numpy", "tensor"]
+__all__ = ["as_tensor", "from_numpy", "tensor"]
 
 
 def values_of(x: Tensor) -> np.ndarray:
@@ -40,31 +41,79 @@ def from_values(array: np.ndarray, of: DType | None = None) -> Tensor:
     return wrap(storage, whole)
 
 
-def _leaves(data: Any) -> Iterator[Any]:
-    if isinstance(data, (list, tuple, range)):
-        for each in data:
-            yield from _leaves(each)
+_PYTHON_TYPES = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float64}
+
+
+def as_dtype(given: Any) -> DType | None:
+    """Read a `dtype` argument, which may be one of Python's types of number."""
+    if given is None or type(given) is DType:
+        return given
+    if not isinstance(given, type) or given not in _PYTHON_TYPES:
+        raise TypeError(f"dtype must be a rushlight.dtype, not {given!r}.")
+    return _PYTHON_TYPES[given]
+
+
+def _plain(data: Any, kinds: set[Any]) -> Any:
+    """Nested sequences as lists, and the tensors in them as numbers. Notes the `kinds` met."""
+    if isinstance(data, Sequence) and not isinstance(data, (str, bytes)):
+        inside = set(map(type, data))
+        if inside <= _PYTHON_TYPES.keys():
+            kinds |= inside
+            return list(data)
+        return [_plain(each, kinds) for each in data]
+    if isinstance(data, Tensor):
+        kinds.add(data.dtype)
+        return _single(data, "tensor: unlike in stack(), each tensor in a list", ValueError)
+    if hasattr(data, "__array__") or isinstance(data, memoryview):
+        data = np.asarray(data)
+        kinds.add(data.dtype.newbyteorder("="))
+    elif isinstance(data, (int, float, complex, str, bytes)):
+        kinds.add(type(data))
     else:
-        yield data
+        raise DTypeError(f"tensor: a {type(data).__name__} is neither a number nor a sequence.")
+    return data
 
 
-def _type_of(data: Any) -> DType:
+def _common_type(kinds: set[Any]) -> DType:
     """Python's floats take the default type; arrays, NumPy scalars and tensors bring their own."""
     found: DType | None = None
-    for each in {getattr(leaf, "dtype", type(leaf)) for leaf in _leaves(data)}:
+    for each in kinds:
         if isinstance(each, np.dtype):
-            each = dtypes.from_numpy(each.newbyteorder("="))
+            each = dtypes.from_numpy(each)
         elif not isinstance(each, DType):
             each = dtypes.of_python_type(each)
         found = dtypes.promote_types(found or each, each)
     return found or dtypes.default
 
 
-def _plain(data: Any) -> Any:
-    if isinstance(data, (list, tuple)):
-        nested = any(isinstance(each, (list, tuple, Tensor)) for each in data)
-        return [_plain(each) for each in data] if nested else data
-    return values_of(data) if isinstance(data, Tensor) else data
+def _from_data(data: Any, of: DType | None) -> Tensor:
+    kinds: set[Any] = set()
+    plain = _plain(data, kinds)
+    array = np.asarray(plain)
+    if array.dtype.kind in "OSUc":
+        _common_type(kinds)  # names the element that is no number, if there is one
+    of = of or _common_type(kinds)
+    if of.kind is Kind.INTEGER and array.size and not isinstance(plain, np.ndarray):
+        for extreme in np.array([array.min(), array.max()], array.dtype).tolist():
+            if kinds == {int} and not -(2**63) <= extreme < 2**63:
+                raise ValueError(f"tensor: {extreme} does not fit in 64 bits.")
+            check_representable("tensor", extreme, of)
+    return from_values(array, of)
+
+
+def check_representable(name: str, value: Any, of: DType) -> None:
+    """Refuse a number that would overflow a type. A negative one may wrap in an unsigned type."""
+    if of is dtypes.bool_ or not isinstance(value, (int, float, np.number)):
+        return
+    low, high = _limits(of)
+    if not low <= value <= high and (not of.is_floating_point or math.isfinite(value)):
+        raise DTypeError(f"{name}: {value} cannot be converted to {of} without overflow.")
+
+
+@functools.cache
+def _limits(of: DType) -> tuple[float, float]:
+    limits = dtypes.finfo(of) if of.is_floating_point else dtypes.iinfo(of)
+    return limits.min or -limits.max, limits.max
 
 
 def tensor(
@@ -80,24 +129,18 @@ def tensor(
     if isinstance(data, Tensor):
         result = data.detach().to(dtype, copy=True)
     else:
-        array = np.asarray(_plain(data))
-        if array.dtype.kind in "OSUc":
-            _type_of(data)  # names the element that is no number, if there is one
-        is_array = array.ndim > 0 and not isinstance(data, (list, tuple, range))
-        dtype = dtype or _type_of(array if is_array else data)
-        if dtype.kind is Kind.INTEGER and array.size and not is_array:
-            low, high = dtypes.extremes(dtype)
-            if not (low or -high) <= array.min() <= array.max() <= high:
-                raise DTypeError(
-                    f"tensor: a value cannot be converted to {dtype} without overflow."
-                )
-        result = from_values(array, dtype)
+        result = _from_data(data, as_dtype(dtype))
     return result.requires_grad_() if requires_grad else result
 
 
 def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike = None) -> Tensor:
     """`data` as a tensor, sharing the memory of an array and the history of a tensor if it can."""
-    if isinstance(data, np.ndarray) and _is_shareable(data) and dtype in (None, _type_of(data)):
+    dtype = as_dtype(dtype)
+    if (
+        isinstance(data, np.ndarray)
+        and _is_shareable(data)
+        and (not dtype or dtype.numpy == data.dtype)
+    ):
         data = from_numpy(data)
     if isinstance(data, Tensor):
         return data.to(device, dtype)
@@ -130,11 +173,6 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
     return wrap(Storage.borrowed(ndarray.ctypes.data, whole.nbytes, ndarray), whole)
 
 
-def from_dlpack(ext_tensor: Any) -> Tensor:
-    """A tensor on the memory of any object that speaks DLPack."""
-    return from_numpy(np.from_dlpack(ext_tensor))
-
-
 class _Export:
     """Keeps a storage alive, and marked as shared, for as long as an array is on it."""
 
@@ -152,17 +190,6 @@ def _single(x: Tensor, purpose: str, error: type[Exception] = ShapeError) -> Any
     if x._layout.dtype is dtypes.float32 and x._storage is not None:  # a loss, on every step
         return ctypes.c_float.from_address(address_of(x)).value
     return values_of(x).item()
-
-
-def _restore(kind: type[Tensor], values: np.ndarray, requires_grad: bool) -> Tensor:
-    restored = from_values(values).requires_grad_(requires_grad)
-    restored.__class__ = kind
-    return restored
-
-
-def _attributes(x: Tensor) -> dict[str, Any]:
-    """What users have attached to a tensor."""
-    return {name: value for name, value in vars(x).items() if not hasattr(Tensor, name)}
 
 
 @tensor_methods
@@ -210,35 +237,3 @@ class ExchangeMethods:
         self: Any, array: Any, context: Any = None, return_scalar: bool = False
     ) -> Tensor:
         return as_tensor(array)
-
-    def __dlpack__(self: Any, **options: Any) -> Any:
-        if self.requires_grad:
-            raise BufferError("A tensor that requires grad cannot be exported; use detach().")
-        return self.numpy().__dlpack__(**options)
-
-    def __dlpack_device__(self: Any) -> tuple[int, int]:
-        return np.empty(0).__dlpack_device__()
-
-    def __reduce_ex__(self: Any, protocol: Any) -> tuple[Any, ...]:
-        arguments = type(self), values_of(self).copy(), self.requires_grad
-        return _restore, arguments, _attributes(self) or None
-
-    def __copy__(self: Any) -> Tensor:
-        twin: Tensor = self.data.requires_grad_(self.requires_grad)
-        twin.__class__ = type(self)
-        vars(twin).update(_attributes(self))
-        return twin
-
-    def __deepcopy__(self: Any, memo: dict[Any, Any]) -> Tensor:
-        if not self.is_leaf:
-            raise AutogradError("Only a leaf tensor can be deep-copied; detach() it first.")
-        storage = pinned(self)
-        if storage not in memo:  # tensors that share memory get copies that do
-            memo[storage] = Storage(storage.nbytes)
-            ctypes.memmove(memo[storage].address, storage.address, storage.nbytes)
-        twin = memo[id(self)] = wrap(memo[storage], self._layout, self._offset)
-        twin.__class__, twin._requires_grad = type(self), self._requires_grad
-        if self._grad is not None and type(self) is Tensor:
-            twin._grad = copy.deepcopy(self._grad, memo)
-        vars(twin).update(copy.deepcopy(_attributes(self), memo))
-        return twin

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,13 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _constructed(of: DType, arguments: tuple[Any, ...], device: DeviceLike) -> Tensor:
+def _constructed(
+    of: DType, *arguments: Any, size: Sequence[int] | None = None, device: DeviceLike = None
+) -> Tensor:
     """Integers and a `Size` give a shape, and anything else the values."""
     require_available(device)
+    if size is not None:
+        return empty(*arguments, size=size, dtype=of)
     if len(arguments) != 1 or isinstance(arguments[0], (int, np.integer, Size)):
         return empty(*arguments or (0,), dtype=of)
     (data,) = arguments
@@ -45,8 +50,9 @@ class TensorType(type):
     dtype: DType
     is_cuda: bool
 
-    def __call__(cls, *arguments: Any, device: DeviceLike = None) -> Any:
-        return _constructed(cls.dtype, arguments, "cuda" if cls.is_cuda else device)
+    def __call__(cls, *arguments: Any, **options: Any) -> Any:
+        placed: dict[str, Any] = {"device": "cuda"} if cls.is_cuda else {}
+        return _constructed(cls.dtype, *arguments, **placed | options)
 
     def __instancecheck__(cls, instance: Any) -> bool:
         is_tensor = isinstance(instance, Tensor)
@@ -92,9 +98,11 @@ def _dtype_of(wanted: Any) -> DType:
     if isinstance(wanted, TensorType):
         require_available("cuda" if wanted.is_cuda else "cpu")
         return wanted.dtype
-    if wanted is not Tensor and not isinstance(wanted, DType):
+    if wanted is Tensor:
+        return dtypes.default
+    if not isinstance(wanted, DType):
         raise TypeError(f"A dtype or a tensor type was expected, but got {wanted!r}.")
-    return dtypes.default if wanted is Tensor else wanted
+    return wanted
 
 
 def set_default_tensor_type(t: TensorType | str, /) -> None:
@@ -104,17 +112,17 @@ def set_default_tensor_type(t: TensorType | str, /) -> None:
 
 @tensor_methods
 class LegacyMethods:
-    def __new__(cls, *arguments: Any, device: DeviceLike = None) -> Any:
+    def __new__(cls, *arguments: Any, **options: Any) -> Any:
         """A tensor of the default type, from a shape or from values. Prefer `tensor`."""
         given = arguments[0] if len(arguments) == 1 else None
         of = given.dtype if isinstance(given, Tensor) else dtypes.default
-        made: Any = _constructed(of, arguments, device)
+        made: Any = _constructed(of, *arguments, **options)
         made.__class__ = cls
         return made
 
-    def new(self: Any, *arguments: Any, device: DeviceLike = None) -> Tensor:
+    def new(self: Any, *arguments: Any, **options: Any) -> Tensor:
         """A tensor of this one's type, from a shape or from values."""
-        return _constructed(self.dtype, arguments, device)
+        return _constructed(self.dtype, *arguments, **options)
 
     def type(self: Any, dtype: Any = None, non_blocking: bool = False) -> Any:
         """The name of the tensor's type, or the tensor converted to a dtype or tensor type."""

@@ -1,5 +1,6 @@
 """Gathers the families of methods, so that type checkers and editors see them on `Tensor`."""
 
+from .dlpack import DLPackMethods
 from .exchange import ExchangeMethods
 from .history import HistoryMethods
 from .legacy import LegacyMethods
@@ -10,6 +11,7 @@ from .ops.comparison import ComparisonMethods
 from .ops.copying import CopyingMethods
 from .ops.counting import CountingMethods
 from .ops.creation import CreationMethods
+from .ops.extremes import ExtremeMethods
 from .ops.functions import FunctionMethods
 from .ops.joining import JoiningMethods
 from .ops.linalg.shortcuts import LinalgMethods
@@ -33,6 +35,7 @@ from .ops.statistics import StatisticsMethods
 from .ops.subscripts import SubscriptMethods
 from .ops.triangles import TriangleMethods
 from .ops.trigonometry import TrigonometryMethods
+from .pickling import PicklingMethods
 from .printing import PrintingMethods
 from .untyped_storage import StorageMethods
 
@@ -45,7 +48,9 @@ class Methods(
     CopyingMethods,
     CountingMethods,
     CreationMethods,
+    DLPackMethods,
     ExchangeMethods,
+    ExtremeMethods,
     FunctionMethods,
     HistoryMethods,
     JoiningMethods,
@@ -53,6 +58,7 @@ class Methods(
     LinalgMethods,
     LogicMethods,
     LookupMethods,
+    PicklingMethods,
     PrintingMethods,
     ProductMethods,
     QueryMethods,

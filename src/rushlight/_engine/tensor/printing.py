@@ -101,7 +101,8 @@ def _body(values: np.ndarray, indent: int) -> str:
 
 
 def _remarks(x: Tensor) -> list[str]:
-    remarks = [f"size={tuple(x.shape)}"] if not x.numel() and x.ndim != 1 else []
+    hides_shape = not _options.edgeitems if x.numel() else x.ndim != 1
+    remarks = [f"size={tuple(x.shape)}"] if hides_shape else []
     evident = (dtypes.default, dtypes.int64, dtypes.bool_) if x.numel() else (dtypes.default,)
     if x.dtype not in evident:
         remarks.append(f"dtype={x.dtype}")

@@ -13,7 +13,9 @@ import numpy as np
 
 from ..core import dtypes, shapes
 from ..core.errors import ShapeError
-from ..core.layout import Layout, layout
+from ..core.layout import Layout, dense, layout
+from ..core.memory_format import contiguous_format
+from ..core.memory_format import memory_format as MemoryFormat
 from ..devices.storage import Storage
 from .placement import logical_offset, pinned, to_logical_order
 from .tensor import Tensor, rebind, tensor_methods, wrap
@@ -126,10 +128,16 @@ class StorageMethods:
         self._counter[0] += 1
         return self
 
-    def resize_(self: Any, *sizes: int | Sequence[int]) -> Tensor:
+    def resize_(
+        self: Any,
+        *sizes: int | Sequence[int],
+        size: Sequence[int] | None = None,
+        memory_format: MemoryFormat = contiguous_format,
+    ) -> Tensor:
         """Take a new shape over the same bytes in storage order, growing the storage if need be."""
-        new = layout(self.dtype, shapes.integers(sizes))
-        if new.shape != self.shape:
+        shape = shapes.integers(sizes if size is None else size)
+        new = dense(self.dtype, shape, memory_format.order(len(shape)))
+        if new.shape != self.shape or memory_format is not contiguous_format:
             if self.requires_grad:
                 raise ShapeError("resize_: a tensor that requires grad cannot be resized.")
             to_logical_order(self)

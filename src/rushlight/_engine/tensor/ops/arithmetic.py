@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from ...compiler.plan import Operands, Plan
 from ...core import dtypes
 from ...core.dtypes import Kind
 from ...core.errors import DTypeError
-from ...core.layout import result_type
+from ...core.layout import Layout, result_type
 from ...kernels import maths
 from ...kernels.expressions import MULTIPLY, Expr, Rule, View
 from ...kernels.values import Value, fma, intrinsic, unify
 from ...kernels.values import where as select
-from ..dispatch import composite
+from ..dispatch import Settings, composite
 from ..tensor import Tensor, tensor_methods
+from . import queries
 from .checks import guarded
 from .comparison import where
 from .elementwise import FLOATS, NUMBERS, Elementwise, Promotion, elementwise
@@ -30,7 +32,18 @@ def _add(x: Value, y: Value) -> Value:
     return x + y
 
 
-@elementwise(kinds=NUMBERS)
+def _refuse_booleans(operands: Iterable[Layout | None]) -> None:
+    if any(each and each.dtype is dtypes.bool_ for each in operands):
+        raise DTypeError("sub: is not defined for Booleans. Use ~, ^ or .float().")
+
+
+class _Subtraction(Elementwise):
+    def make_plan(self, operands: Operands, settings: Settings) -> Plan:
+        _refuse_booleans(operands)
+        return super().make_plan(operands, settings)
+
+
+@_Subtraction
 def _sub(x: Value, y: Value) -> Value:
     return x - y
 
@@ -48,25 +61,41 @@ _add_scaled.define_vjp(lambda grad, y, alpha: (grad, grad * alpha, grad * y))
 _mul.define_vjp(lambda grad, x, y: (grad * y, grad * x))
 
 
-def add(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | None = None) -> Tensor:
-    """`input + alpha * other`."""
+def add(
+    input: Operand,
+    other: Operand,
+    scaled: Tensor | None = None,
+    *,
+    alpha: Operand = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`input + alpha * other`. The older `add(input, alpha, other)` works too."""
+    if scaled is not None:
+        alpha, other = other, scaled
     if type(alpha) is int and alpha == 1:
         return _add.into(out, input, other)
-    if isinstance(alpha, float) and not any(map(_is_floating, (input, other))):
-        raise DTypeError(f"add: alpha must be an integer for integer tensors, but is {alpha}.")
+    if not (isinstance(input, Tensor) and input.is_floating_point()):
+        of = queries.result_type(input, other)
+        if isinstance(alpha, float) and not of.is_floating_point:
+            raise DTypeError(f"add: alpha must be an integer for integer tensors, but is {alpha}.")
+        alpha = bool(alpha) if of is dtypes.bool_ else alpha
     return _add_scaled.into(out, input, other, alpha)
 
 
-def _is_floating(operand: Operand) -> bool:
-    return (
-        operand.is_floating_point() if isinstance(operand, Tensor) else isinstance(operand, float)
-    )
-
-
-def sub(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | None = None) -> Tensor:
-    """`input - alpha * other`."""
+def sub(
+    input: Operand,
+    other: Operand,
+    scaled: Tensor | None = None,
+    *,
+    alpha: Operand = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`input - alpha * other`. The older `sub(input, alpha, other)` works too."""
+    if scaled is not None:
+        alpha, other = other, scaled
     if type(alpha) is int and alpha == 1:
         return _sub.into(out, input, other)
+    _refuse_booleans(x._layout for x in (input, other) if isinstance(x, Tensor))
     return add(input, other, alpha=-alpha, out=out)
 
 
@@ -223,6 +252,8 @@ _lerp.define_vjp(
 
 def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input + weight * (end - input)`."""
+    if isinstance(end, Tensor) and end.dtype is not input.dtype:
+        raise DTypeError(f"lerp: end must be {input.dtype} as the input is, but is {end.dtype}.")
     return _lerp.into(out, input, end, weight)
 
 
@@ -240,25 +271,31 @@ def _addcdiv(x: Tensor, first: Tensor, second: Tensor, value: Tensor) -> Tensor:
 
 def addcmul(
     input: Tensor,
-    tensor1: Tensor,
+    tensor1: Operand,
     tensor2: Tensor,
+    tensor3: Tensor | None = None,
     *,
     value: Operand = 1,
     out: Tensor | None = None,
 ) -> Tensor:
-    """`input + value * tensor1 * tensor2`."""
+    """`input + value * tensor1 * tensor2`. The older order, with `value` second, works too."""
+    if tensor3 is not None:
+        value, tensor1, tensor2 = tensor1, tensor2, tensor3
     return _addcmul.into(out, input, tensor1, tensor2, value)
 
 
 def addcdiv(
     input: Tensor,
-    tensor1: Tensor,
+    tensor1: Operand,
     tensor2: Tensor,
+    tensor3: Tensor | None = None,
     *,
     value: Operand = 1,
     out: Tensor | None = None,
 ) -> Tensor:
-    """`input + value * tensor1 / tensor2`."""
+    """`input + value * tensor1 / tensor2`. The older order, with `value` second, works too."""
+    if tensor3 is not None:
+        value, tensor1, tensor2 = tensor1, tensor2, tensor3
     return _addcdiv.into(out, input, tensor1, tensor2, value)
 
 

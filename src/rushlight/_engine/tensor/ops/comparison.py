@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, overload
 
+from ...core import dtypes
 from ...core.errors import DTypeError, ShapeError
 from ...kernels import values
 from ...kernels.values import Value
 from ..dispatch import composite
+from ..exchange import check_representable
 from ..tensor import Tensor, tensor_methods
 from .elementwise import Elementwise, Promotion, elementwise
 from .forms import Binary, Operand, binary, in_place, operator
@@ -51,11 +53,13 @@ def where(
     """`input` where `condition` holds and `other` elsewhere; alone, the indices where it holds."""
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
+    if isinstance(condition, Tensor) and condition.dtype is dtypes.uint8:
+        condition = condition.bool()
     return _where.into(out, condition, input, other)
 
 
 @composite
-def _masked_fill(x: Tensor, mask: Tensor, value: Tensor) -> Tensor:
+def filled(x: Tensor, mask: Tensor, value: Tensor) -> Tensor:
     if value.ndim:
         raise ShapeError(f"masked_fill: the value must be a number or 0-d, but is {value._layout}.")
     if mask.dtype.name != "bool":
@@ -63,11 +67,15 @@ def _masked_fill(x: Tensor, mask: Tensor, value: Tensor) -> Tensor:
     return _where(~mask, x, value.to(x.dtype))  # this way round, the result is laid out as `x` is
 
 
+filled.name = "masked_fill"
+
+
 def masked_fill(
     input: Tensor, mask: Tensor, value: Operand, *, out: Tensor | None = None
 ) -> Tensor:
     """`input`, with `value` wherever `mask` is true."""
-    return _masked_fill.into(out, input, mask, value)
+    check_representable("masked_fill", value, input.dtype)
+    return filled.into(out, input, mask, value)
 
 
 def _shared_on_ties(grad: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
@@ -132,6 +140,10 @@ def clamp(
     """Raise what is below `min` to it, and then lower what is above `max` to that."""
     if min is None and max is None:
         raise RuntimeError("clamp: needs at least one of min and max.")
+    if isinstance(input, Tensor) and not input.is_floating_point():
+        for bound in (min, max):
+            if isinstance(bound, int):  # it would wrap around
+                check_representable("clamp", bound, input.dtype)
     if min is None:
         return _clamp_max.into(out, input, max)
     return _clamp_min.into(out, input, min) if max is None else _clamp.into(out, input, min, max)
@@ -139,12 +151,12 @@ def clamp(
 
 def clamp_min(input: Tensor, min: Operand, *, out: Tensor | None = None) -> Tensor:
     """Raise what is below `min` to it."""
-    return _clamp_min.into(out, input, min)
+    return clamp(input, min, out=out)
 
 
 def clamp_max(input: Tensor, max: Operand, *, out: Tensor | None = None) -> Tensor:
     """Lower what is above `max` to it."""
-    return _clamp_max.into(out, input, max)
+    return clamp(input, None, max, out=out)
 
 
 clip = clamp
@@ -168,4 +180,4 @@ class ComparisonMethods:
 
     def where(self: Any, condition: Tensor, other: Operand) -> Tensor:
         """This tensor where `condition` holds, and `other` elsewhere."""
-        return _where(condition, self, other)
+        return where(condition, self, other)

@@ -15,6 +15,7 @@ from ...core.shapes import Ints
 from ...kernels.expressions import View
 from ...kernels.steps import Loop, Step
 from ..dispatch import Primitive, composite
+from ..exchange import as_dtype, check_representable
 from ..tensor import Tensor, tensor_methods
 from .elementwise import aligned
 from .forms import Operand
@@ -141,15 +142,18 @@ class CopyingMethods:
         """A copy that is dense in `order`, physically too."""
         return _copy(self, dtype=self._layout.dtype, order=order)
 
-    def copy_(self: Any, src: Operand, non_blocking: bool = False) -> Tensor:
-        """Overwrite the elements with those of `src`, broadcast and converted."""
-        _assign(self, src)
+    def copy_(self: Any, other: Operand, non_blocking: bool = False) -> Tensor:
+        """Overwrite the elements with those of `other`, broadcast and converted."""
+        if other is None:
+            raise TypeError("copy_: needs a Tensor or a number, but got None.")
+        _assign(self, other)
         return self
 
     def fill_(self: Any, value: Operand) -> Tensor:
         """Set every element to a number, or to the value of a 0-d tensor."""
         if isinstance(value, Tensor) and value.ndim:
             raise ShapeError(f"fill_: the value must be a number or 0-d, but is {value._layout}.")
+        check_representable("fill_", value, self.dtype)
         return self.copy_(value)
 
     def zero_(self: Any) -> Tensor:
@@ -186,8 +190,8 @@ class CopyingMethods:
         """
         flags = []
         for each in targets:
-            if isinstance(each, DType):
-                dtype = each
+            if isinstance(each, (DType, type)):
+                dtype = as_dtype(each)
             elif isinstance(each, Tensor):
                 device, dtype = each.device, each.dtype
             elif isinstance(each, bool):
@@ -195,22 +199,21 @@ class CopyingMethods:
             elif each is not None:
                 device = each
         require_available(device)
+        dtype = as_dtype(dtype)
         of: Layout = self._layout
         order = memory_format.order(of.ndim) if memory_format else None
         moves = order is not None and not self.is_contiguous(memory_format)
         if dtype in (None, of.dtype) and not (copy or any(flags[1:]) or moves or of.weak):
             return self
-        if not isinstance(dtype, DType | None):
-            raise TypeError(f"to: dtype must be a rushlight.dtype, not {dtype!r}.")
         return _copy(self, dtype=dtype or of.dtype, order=order)
 
     def type_as(self: Any, other: Tensor) -> Tensor:
         """The tensor with the type of `other`."""
         return self.to(other)
 
-    def cpu(self: Any) -> Tensor:
+    def cpu(self: Any, memory_format: MemoryFormat = preserve_format) -> Tensor:
         """The tensor in main memory."""
-        return self.to("cpu")
+        return self.to("cpu", memory_format=memory_format)
 
     def cuda(self: Any, device: DeviceLike = None, non_blocking: bool = False) -> Tensor:
         """The tensor on an NVIDIA GPU."""

@@ -20,8 +20,8 @@ __all__ = ["argwhere", "bincount", "histc", "isin", "unique", "unique_consecutiv
 
 def _groups(x: Tensor, dim: int | None, sort: bool, wanted: tuple[bool, bool]) -> Any:
     """The first of each run of equal entries, then if `wanted` each entry's run and the counts."""
-    entries = x.detach().reshape(-1) if dim is None else x.detach().movedim(x._existing(dim), 0)
-    rows = values_of(widened(entries)).reshape(len(entries), math.prod(entries.shape[1:]))
+    entries = x.reshape(-1) if dim is None else x.movedim(x._existing(dim), 0)
+    rows = values_of(widened(entries.detach())).reshape(len(entries), math.prod(entries.shape[1:]))
     if len(rows) and not rows.size:
         raise ShapeError(f"unique: the entries of a {x._layout} tensor are empty.")
     order = np.lexsort(rows.T[::-1]) if sort and rows.size else np.arange(len(rows))

@@ -8,14 +8,13 @@ from typing import Any, TypedDict, Unpack
 from ...core import dtypes, shapes
 from ...core.device import DeviceLike, require_available
 from ...core.dtypes import dtype as DType
-from ...core.errors import DTypeError
 from ...core.layout import Layout, dense, layout, of_number
 from ...core.memory_format import contiguous_format, preserve_format
 from ...core.memory_format import memory_format as MemoryFormat
 from ...kernels.expressions import POSITIONS, View
 from ...kernels.steps import Loop, Step
 from ..dispatch import Primitive, composite
-from ..exchange import tensor
+from ..exchange import as_dtype, check_representable, tensor
 from ..state import local
 from ..tensor import Number, Tensor, tensor_methods
 from .copying import behind_batch
@@ -59,10 +58,8 @@ def finished(
 
 
 def chosen_type(dtype: DType | None, options: Options, otherwise: DType | None = None) -> DType:
-    if not isinstance(dtype, DType | None):
-        raise TypeError(f"dtype must be a rushlight.dtype, not {dtype!r}.")
     out = options.get("out")
-    return dtype or (None if out is None else out.dtype) or otherwise or dtypes.default
+    return as_dtype(dtype) or (None if out is None else out.dtype) or otherwise or dtypes.default
 
 
 def shape_of(sizes: Sequence[Any], size: Sequence[int] | None) -> shapes.Ints:
@@ -119,10 +116,7 @@ def _made(
     like: Tensor | None = None,
     memory_format: MemoryFormat = contiguous_format,
 ) -> Tensor:
-    if isinstance(value, (int, float)) and of.kind is dtypes.Kind.INTEGER:
-        low, high = dtypes.extremes(of)
-        if not (low or -high) <= value <= high:
-            raise DTypeError(f"{value} cannot be converted to {of} without overflow.")
+    check_representable("full", value, of)
     order, stored = memory_format.order(len(shape)), None
     if order is None and like is not None:
         order, stored = like._layout.order, like._layout.physical_order

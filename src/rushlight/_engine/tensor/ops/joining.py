@@ -17,6 +17,7 @@ from ..dispatch import composite
 from ..graph import Edge, Gradients, Node
 from ..state import local
 from ..tensor import Tensor, tensor_methods
+from .arguments import public
 from .views import selected, sliced
 
 __all__ = ["cat", "chunk", "concat", "concatenate", "split", "stack", "unbind"]
@@ -160,6 +161,7 @@ def split(
     return _split(tensor, dim, sizes)
 
 
+@public
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of at most `chunks` parts along `dim`, all of one size but the last."""
     if chunks < 1 or not input.ndim:
@@ -167,6 +169,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     return split(input, shapes.ceil_div(input.size(dim), chunks) or [0] * chunks, dim)
 
 
+@public
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of all entries along `dim`, without that dimension."""
     return _split(input, input._existing(dim), None)

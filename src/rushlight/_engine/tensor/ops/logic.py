@@ -78,4 +78,5 @@ class LogicMethods:
     bitwise_or, bitwise_or_ = bitwise_or, in_place(bitwise_or)
     bitwise_xor, bitwise_xor_ = bitwise_xor, in_place(bitwise_xor)
     bitwise_not, bitwise_not_ = bitwise_not, in_place(bitwise_not)
-    bitwise_left_shift, bitwise_right_shift = bitwise_left_shift, bitwise_right_shift
+    bitwise_left_shift, bitwise_left_shift_ = bitwise_left_shift, in_place(bitwise_left_shift)
+    bitwise_right_shift, bitwise_right_shift_ = bitwise_right_shift, in_place(bitwise_right_shift)

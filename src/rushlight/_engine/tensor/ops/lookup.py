@@ -13,6 +13,7 @@ from ...kernels.expressions import ADVANCE, Check, Expr, View, load
 from ...kernels.steps import Combine, Loop, Step, Store
 from ..dispatch import Primitive, composite
 from ..tensor import Tensor, tensor_methods
+from .arguments import public
 from .copying import check_target
 from .elementwise import aligned
 from .forms import Operand
@@ -171,6 +172,7 @@ def _index_select_vjp(grad: Tensor, x: Tensor, index: Tensor, dim: int) -> Tenso
     return total
 
 
+@public
 def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The entries along `dim` that `index` lists."""
     return _index_select.into(out, input, index, dim=dim)
@@ -215,6 +217,7 @@ _gather.define_vjp(
 )
 
 
+@public
 def gather(
     input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False, out: Tensor | None = None
 ) -> Tensor:

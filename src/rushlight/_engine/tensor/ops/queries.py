@@ -97,6 +97,15 @@ class QueryMethods:
         return bool(self.device.type == "meta")
 
     @property
+    def real(self: Any) -> Tensor:
+        """The tensor itself, since all elements are real."""
+        return self
+
+    def conj(self: Any) -> Tensor:
+        """The tensor itself, since all elements are real."""
+        return self
+
+    @property
     def itemsize(self: Any) -> int:
         """The size of one element in bytes."""
         return int(self.dtype.itemsize)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, Unpack
 
@@ -14,7 +15,7 @@ from ...core.dtypes import dtype as DType
 from ...core.errors import DTypeError
 from ...core.shapes import Ints, ceil_div
 from ..dispatch import composite
-from ..exchange import from_values, values_of
+from ..exchange import check_representable, from_values
 from ..tensor import Number, Tensor, tensor_methods
 from .creation import Options, Sizes, chosen_type, empty_like, finished, positions, shape_of
 from .generator import Generator, bits, claim
@@ -79,14 +80,22 @@ def draw_normal(
     )
 
 
+def numpy_stream(key: Any, start: Any) -> np.random.Generator:
+    """For draws that take a varying number of bits, from what `claim` reserved."""
+    return np.random.default_rng([int(key) % 2**64, int(start)])
+
+
 def draw_integers(
     shape: Ints, of: DType, generator: Generator | None, low: int, high: int
 ) -> Tensor:
     least, most = dtypes.extremes(of)
-    if not (least <= low < high <= most + 1 and high - low < 2**63 and high < 2**63):
+    if not max(least, -(2**63)) <= low < high <= min(most + 1, 2**63 - 1):
         raise RuntimeError(
             f"Random integers from {low} up to {high} are an empty range, or too wide for {of}."
         )
+    if high - low > 2**48:  # a remainder would favour the small ones
+        stream = numpy_stream(*claim(generator, 1))
+        return from_values(stream.integers(low, high, shape), of)
     return _integers(*claim(generator, math.prod(shape)), low, high, shape=shape, dtype=of)
 
 
@@ -154,7 +163,8 @@ def randint(
     first, end, shape = given[0] if len(given) == 3 else 0, given[-2], given[-1]
     of = chosen_type(dtype, options, dtypes.int64)
     return finished(
-        draw_integers(shapes.integers(shape), of, generator, int(first), int(end)), **options
+        draw_integers(shapes.integers(shape), of, generator, *shapes.integers((first, end))),
+        **options,
     )
 
 
@@ -181,31 +191,41 @@ def randperm(
     **options: Unpack[Options],
 ) -> Tensor:
     """The integers from 0 to `n - 1` in random order."""
-    keys = values_of(draw_integers((n,), dtypes.int64, generator, 0, 2**62))
-    return finished(
-        from_values(np.argsort(keys), chosen_type(dtype, options, dtypes.int64)), **options
-    )
+    of = chosen_type(dtype, options, dtypes.int64)
+    if n < 0:
+        raise RuntimeError(f"randperm: n must not be negative, but is {n}.")
+    check_representable("randperm", n - 1, of)
+    order = numpy_stream(*claim(generator, 1)).permutation(operator.index(n))
+    return finished(from_values(order, of), **options)
+
+
+def _bounds(name: str, given: Sequence[Any], named: dict[str, Any]) -> list[Any]:
+    """`from` is a keyword of Python's, so no parameter can have that name."""
+    bounds = [*given, *[named[each] for each in ("from", "to") if each in named]]
+    if len(bounds) > 2 or named.keys() - {"from", "to"}:
+        raise TypeError(f"{name}: takes the bounds from and to, but got {given} and {named}.")
+    return bounds
 
 
 @tensor_methods
 class RandomMethods:
     def random_(
-        self: Any, *bounds: int | None, to: int | None = None, generator: Generator | None = None
+        self: Any, *bounds: int | None, generator: Generator | None = None, **named: int | None
     ) -> Tensor:
         """`random_(low=0, to)`: fill with integers below `to`, or up to what the type holds."""
-        given = [*bounds, to] if to is not None else list(bounds) or [None]
-        if len(given) > 2:
-            raise TypeError(f"random_: takes at most two bounds, but got {given}.")
-        low, high = [0, *given][-2:]
+        given = _bounds("random_", bounds, named) or [None]
+        low, high = (given[0], None) if named.keys() == {"from"} else [0, *given][-2:]
         of: DType = self.dtype
         exact = 2 ** _digits(of) if of.is_floating_point else min(dtypes.extremes(of)[1], 2**63 - 2)
         high = int(exact + 1 if high is None else high)
         return self.copy_(draw_integers(self.shape, of, generator, int(low or 0), high))
 
     def uniform_(
-        self: Any, a: Number = 0, b: Number = 1, *, generator: Generator | None = None
+        self: Any, *bounds: Number, generator: Generator | None = None, **named: Number
     ) -> Tensor:
-        """Fill with numbers drawn evenly from [a, b)."""
+        """`uniform_(from=0, to=1)`: fill with numbers drawn evenly from that half-open range."""
+        given = _bounds("uniform_", bounds or ([] if "from" in named else [0]), named)
+        a, b = [*given, 1][:2]
         if not a <= b:
             raise RuntimeError(f"uniform_: the range from {a} to {b} is empty.")
         return self.copy_(draw_uniform(self.shape, self.dtype, generator, a, b))

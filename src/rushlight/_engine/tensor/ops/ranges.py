@@ -25,7 +25,7 @@ def _arange(start: Tensor, step: Tensor, *, count: int, dtype: DType) -> Tensor:
 
 
 def arange(
-    start: Operand = 0,
+    start: Operand | None = None,
     end: Operand | None = None,
     step: Operand = 1,
     *,
@@ -33,17 +33,22 @@ def arange(
     **options: Unpack[Options],
 ) -> Tensor:
     """The numbers from `start` up to but not including `end`, `step` apart."""
-    given: tuple[Any, ...] = (0, start, step) if end is None else (start, end, step)
+    given: tuple[Any, ...] = (
+        (0, start, step) if end is None else (0 if start is None else start, end, step)
+    )
     natural = dtypes.promote_types(natural_type(*given), dtypes.int64)
     first, last, by = (each.item() if isinstance(each, Tensor) else each for each in given)
+    of = chosen_type(dtype, options, natural)
+    if of is dtypes.int64 and natural is not of:
+        first, last, by, natural = int(first), int(last), int(by), of
     if not by or not math.isfinite(first - last) or (last - first) * by < 0:
         raise RuntimeError(f"arange: steps of {by} do not lead from {first} to {last}.")
     count = (
         math.ceil((last - first) / by) if natural.is_floating_point else len(range(first, last, by))
     )
-    return finished(
-        _arange(first, by, count=count, dtype=chosen_type(dtype, options, natural)), **options
-    )
+    if (first, by, of) == (0, 1, dtypes.int64):  # the compiler can turn these indices into strides
+        return finished(positions(count), **options)
+    return finished(_arange(first, by, count=count, dtype=of), **options)
 
 
 @composite

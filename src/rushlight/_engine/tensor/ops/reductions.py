@@ -1,10 +1,10 @@
-"""Sums, products and extremes over dimensions."""
+"""Sums, products and truth over dimensions."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, overload
+from typing import Any
 
 from ...core import dtypes, shapes
 from ...core.dtypes import dtype as DType
@@ -14,20 +14,20 @@ from ...core.shapes import Ints
 from ...kernels.expressions import View, load
 from ...kernels.steps import Combine, Loop, Step, Store
 from ..dispatch import Primitive, composite
+from ..exchange import as_dtype
 from ..tensor import Tensor, tensor_methods
-from .comparison import maximum, minimum, where
+from .arguments import Dims, public
+from .comparison import where
 from .forms import written
 
-__all__ = ["all", "amax", "amin", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum"]
-
-Dims = int | Sequence[int] | None
+__all__ = ["all", "any", "mean", "prod", "sum"]
 
 
 def kept_shape(shape: Sequence[int], dims: Ints) -> Ints:
     return tuple([1 if dim in dims else extent for dim, extent in enumerate(shape)])
 
 
-class _Reduce(Primitive):
+class Reduce(Primitive):
     """Combines the elements along `dims`, as values of `dtype`."""
 
     def __init__(self, name: str, combine: Combine) -> None:
@@ -61,8 +61,7 @@ class _Reduce(Primitive):
         return self(x, dims=tuple([dim + 1 for dim in dims]), **settings)
 
 
-_sum, _prod = _Reduce("sum", Combine.SUM), _Reduce("prod", Combine.PRODUCT)
-_amax, _amin = _Reduce("amax", Combine.MAX), _Reduce("amin", Combine.MIN)
+_sum, _prod = Reduce("sum", Combine.SUM), Reduce("prod", Combine.PRODUCT)
 
 
 def spread(reduced: Tensor, x: Tensor, dims: Ints) -> Tensor:
@@ -87,61 +86,50 @@ def _prod_vjp(grad: Tensor, x: Tensor, dims: Ints) -> Tensor:
     return spread(grad, x, dims) * product / factors * zero_factor
 
 
-def _extreme_vjp(grad: Tensor, x: Tensor, out: Tensor, dims: Ints) -> Tensor:
-    is_extreme = (x == spread(out, x, dims)) | (x != x)
-    return where(
-        is_extreme, grad.reshape(kept_shape(x.shape, dims)) / sum(is_extreme, dims, True), 0
-    )
-
-
-_amax.define_vjp(_extreme_vjp)
-_amin.define_vjp(_extreme_vjp)
-
-
-def reduced_dims(x: Tensor, dim: Dims, axis: Dims = None) -> Ints:
+def reduced_dims(x: Tensor, dim: Dims) -> Ints:
     """The dimensions that a `dim` argument names, in order. None and () name all."""
-    if not isinstance(x, Tensor):
-        raise TypeError(f"A reduction needs a Tensor, but got {type(x).__name__}.")
-    dim, ndim = axis if dim is None else dim, x._layout.ndim
+    ndim = x._layout.ndim
     chosen = () if dim is None else shapes.wrap_dims(dim, ndim)
     return tuple(sorted(chosen)) if chosen and ndim else tuple(range(ndim))
+
+
+def _chosen(of: DType | None, out: Tensor | None) -> DType | None:
+    return as_dtype(of) if of or out is None else out.dtype
 
 
 def _widened(x: Tensor) -> DType:
     return x.dtype if x.dtype.is_floating_point else dtypes.int64
 
 
+@public
 def sum(
     input: Tensor,
     dim: Dims = None,
     keepdim: bool = False,
     *,
     dtype: DType | None = None,
-    axis: Dims = None,
-    keepdims: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
     """The sum along `dim`, or of everything. Integers are summed as int64."""
-    dims = reduced_dims(input, dim, axis)
+    dims = reduced_dims(input, dim)
     return _sum.into(
-        out, input, dims=dims, keepdim=keepdim or keepdims, dtype=dtype or _widened(input)
+        out, input, dims=dims, keepdim=keepdim, dtype=_chosen(dtype, out) or _widened(input)
     )
 
 
+@public
 def prod(
     input: Tensor,
     dim: Dims = None,
     keepdim: bool = False,
     *,
     dtype: DType | None = None,
-    axis: Dims = None,
-    keepdims: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
     """The product along `dim`, or of everything."""
-    dims = reduced_dims(input, dim, axis)
+    dims = reduced_dims(input, dim)
     return _prod.into(
-        out, input, dims=dims, keepdim=keepdim or keepdims, dtype=dtype or _widened(input)
+        out, input, dims=dims, keepdim=keepdim, dtype=_chosen(dtype, out) or _widened(input)
     )
 
 
@@ -162,158 +150,45 @@ def count_of(x: Tensor, dims: Ints) -> int:
     return math.prod([x.shape[dim] for dim in dims])
 
 
+@public
 def mean(
     input: Tensor,
     dim: Dims = None,
     keepdim: bool = False,
     *,
     dtype: DType | None = None,
-    axis: Dims = None,
-    keepdims: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
     """The mean along `dim`, or of everything."""
-    dims = reduced_dims(input, dim, axis)
+    dims = reduced_dims(input, dim)
     return _mean.into(
-        out, input, dims=dims, keepdim=keepdim or keepdims, dtype=dtype or input.dtype
+        out, input, dims=dims, keepdim=keepdim, dtype=_chosen(dtype, out) or input.dtype
     )
 
 
-def _extreme(op: _Reduce, name: str, doc: str, of: DType | None = None) -> Any:
-    def function(
-        input: Tensor,
-        dim: Dims = None,
-        keepdim: bool = False,
-        *,
-        axis: Dims = None,
-        keepdims: bool = False,
-        out: Tensor | None = None,
-    ) -> Tensor:
-        dims = reduced_dims(input, dim, axis)
-        result = op(input, dims=dims, keepdim=keepdim or keepdims, dtype=of or input.dtype)
-        return written(out, result.byte() if input.dtype is dtypes.uint8 else result)
-
-    function.__name__, function.__qualname__, function.__doc__ = name, name, doc
-    return function
+def _logical(op: Reduce, x: Tensor, dim: Dims, keepdim: bool, out: Tensor | None) -> Tensor:
+    dims = () if isinstance(dim, Sequence) and not dim else reduced_dims(x, dim)
+    result = op(x, dims=dims, keepdim=keepdim, dtype=dtypes.bool_)
+    return written(out, result.byte() if x.dtype is dtypes.uint8 else result)
 
 
-amax = _extreme(_amax, "amax", "The largest element along `dim`, or of all.")
-amin = _extreme(_amin, "amin", "The smallest element along `dim`, or of all.")
-any = _extreme(
-    _amax, "any", "Whether any element along `dim`, or any at all, is nonzero.", dtypes.bool_
-)
-all = _extreme(
-    _amin, "all", "Whether all elements along `dim`, or all there are, are nonzero.", dtypes.bool_
-)
+_any, _all = Reduce("any", Combine.MAX), Reduce("all", Combine.MIN)
 
 
-@composite
-def _locate(x: Tensor, *, dim: int, keepdim: bool, largest: bool) -> tuple[Tensor, Tensor]:
-    if not x.shape[dim]:
-        raise IndexError(
-            f"A {x._layout} tensor has no extreme along dimension {dim}, which is empty."
-        )
-    extreme = (amax if largest else amin)(x, dim, True)
-    first = amin(where((x == extreme) | (x != x), x._positions(dim), x.shape[dim]), dim, keepdim)
-    return extreme if keepdim else extreme.squeeze(dim), first
-
-
-@_locate.define_vjp
-def _locate_vjp(grad: Tensor, x: Tensor, extras: Sequence[Tensor], dim: int) -> Tensor:
-    return where(x._positions(dim) == spread(extras[0], x, (dim,)), spread(grad, x, (dim,)), 0)
-
-
-class Located(NamedTuple):
-    """Values, and where along a dimension they were found."""
-
-    values: Tensor
-    indices: Tensor
-
-
-def _located(x: Tensor, dim: int, keepdim: bool, largest: bool) -> Located:
-    dim = shapes.wrap_dim(dim, x.ndim)
-    if not x.ndim:
-        x, keepdim = x.reshape(1), False
-    return Located(*_locate(x, dim=dim, keepdim=keepdim, largest=largest))
-
-
-def _index_of_extreme(x: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
-    if dim is not None:
-        return _located(x.detach(), dim, keepdim, largest).indices
-    index = _located(x.detach().reshape(-1), 0, False, largest).indices
-    return index.reshape([1] * x.ndim) if keepdim else index
-
-
-def argmax(
-    input: Tensor,
-    dim: int | None = None,
-    keepdim: bool = False,
-    *,
-    axis: int | None = None,
-    keepdims: bool = False,
-    out: Tensor | None = None,
+@public
+def any(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None
 ) -> Tensor:
-    """The index of the first largest element along `dim`, or in the flattened tensor."""
-    return written(
-        out, _index_of_extreme(input, axis if dim is None else dim, keepdim or keepdims, True)
-    )
+    """Whether any element along `dim`, or any at all, is nonzero."""
+    return _logical(_any, input, dim, keepdim, out)
 
 
-def argmin(
-    input: Tensor,
-    dim: int | None = None,
-    keepdim: bool = False,
-    *,
-    axis: int | None = None,
-    keepdims: bool = False,
-    out: Tensor | None = None,
+@public
+def all(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None
 ) -> Tensor:
-    """The index of the first smallest element along `dim`, or in the flattened tensor."""
-    return written(
-        out, _index_of_extreme(input, axis if dim is None else dim, keepdim or keepdims, False)
-    )
-
-
-def _max_or_min(
-    largest: bool,
-    input: Tensor,
-    dim: Any = None,
-    keepdim: bool = False,
-    *,
-    other: Tensor | None = None,
-    axis: int | None = None,
-    keepdims: bool = False,
-    out: Any = None,
-) -> Any:
-    dim = axis if dim is None else dim
-    if isinstance(dim, Tensor) or other is not None:
-        return (maximum if largest else minimum)(input, dim if other is None else other, out=out)
-    if dim is None:
-        return (amax if largest else amin)(input, out=out)
-    found = _located(input, dim, keepdim or keepdims, largest)
-    return found if out is None else Located(*map(written, out, found))
-
-
-@overload
-def max(input: Tensor, other: Tensor = ..., *, out: Tensor | None = None) -> Tensor: ...
-@overload
-def max(
-    input: Tensor, dim: int, keepdim: bool = False, *, out: Sequence[Tensor] | None = None
-) -> Located: ...
-def max(input: Tensor, *args: Any, **kwargs: Any) -> Any:
-    """The largest element; with `dim`, the largest along it and their indices; or `maximum`."""
-    return _max_or_min(True, input, *args, **kwargs)
-
-
-@overload
-def min(input: Tensor, other: Tensor = ..., *, out: Tensor | None = None) -> Tensor: ...
-@overload
-def min(
-    input: Tensor, dim: int, keepdim: bool = False, *, out: Sequence[Tensor] | None = None
-) -> Located: ...
-def min(input: Tensor, *args: Any, **kwargs: Any) -> Any:
-    """The smallest element; with `dim`, the smallest along it and their indices; or `minimum`."""
-    return _max_or_min(False, input, *args, **kwargs)
+    """Whether all elements along `dim`, or all there are, are nonzero."""
+    return _logical(_all, input, dim, keepdim, out)
 
 
 def sum_to_size(input: Tensor, *sizes: int | Sequence[int]) -> Tensor:
@@ -333,5 +208,4 @@ def sum_to_size(input: Tensor, *sizes: int | Sequence[int]) -> Tensor:
 @tensor_methods
 class ReductionMethods:
     sum, prod, mean, sum_to_size = sum, prod, mean, sum_to_size
-    amax, amin, any, all = amax, amin, any, all
-    max, min, argmax, argmin = max, min, argmax, argmin
+    any, all = any, all

@@ -23,7 +23,7 @@ from .forms import Operand, written
 from .generator import Generator, claim
 from .library import library
 from .queries import result_type
-from .random import draw_normal, draw_uniform, unit_uniform
+from .random import draw_normal, draw_uniform, numpy_stream, unit_uniform
 
 __all__ = ["bernoulli", "multinomial", "normal", "poisson"]
 
@@ -151,8 +151,7 @@ def normal(
 def _poisson(rates: np.ndarray, key: np.ndarray, start: np.ndarray) -> tuple[np.ndarray]:
     if not (rates >= 0).all():
         raise RuntimeError("poisson: each rate must be zero or more.")
-    stream = np.random.default_rng([int(key) % 2**64, int(start)])
-    return (stream.poisson(rates.astype(np.float64)),)
+    return (numpy_stream(key, start).poisson(rates.astype(np.float64)),)
 
 
 @public

@@ -13,10 +13,10 @@ from ...core.layout import Layout, layout
 from ..tensor import Tensor, tensor_methods
 from .arguments import Outs, all_written, at_least_vector, public, require_floating, widened
 from .comparison import where
+from .extremes import Located
 from .forms import in_place, written
 from .joining import cat
 from .library import Library, library
-from .reductions import Located
 
 __all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp"]
 

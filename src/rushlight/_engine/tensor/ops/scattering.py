@@ -10,6 +10,7 @@ from ...core import dtypes, shapes
 from ...core.errors import DTypeError, ShapeError
 from ...kernels.steps import Combine
 from ..dispatch import composite
+from ..exchange import check_representable
 from ..tensor import Tensor, tensor_methods
 from .arguments import at_least_vector, public, require_same_type, writable_copy
 from .comparison import where
@@ -90,6 +91,7 @@ def scatter_(
     if reduce not in (None, "add", "multiply"):
         raise RuntimeError(f"scatter: reduce must be 'add' or 'multiply', not {reduce!r}.")
     source = value if src is None else src
+    check_representable("scatter", source, input.dtype)
     if reduce == "multiply":
         factors = source if isinstance(source, Tensor) else input.new_full(index.shape, source)
         return scatter_reduce(input, dim, index, factors, "prod", out=input)
@@ -214,6 +216,7 @@ def index_copy_(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tenso
 
 def index_fill_(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
     """Set the entries along `dim` that `index` lists to `value`."""
+    check_representable("index_fill", value, input.dtype)
     if isinstance(value, Tensor) and value.requires_grad:  # an entry listed twice counts once
         listed = index.new_zeros(at_least_vector(input).size(dim), dtype=dtypes.bool_)
         chosen = index_fill_(listed, 0, index, True)[at_least_vector(input)._positions(dim)]

@@ -13,6 +13,7 @@ from ...core.errors import ShapeError
 from ...core.shapes import integers, replaced, wrap_dim, wrap_dims
 from ..tensor import Tensor, alias, rebind, tensor_methods
 from ..untyped_storage import reinterpreted
+from .arguments import public
 from .views import (
     as_strided,
     diagonal_of,
@@ -74,6 +75,7 @@ def ravel(input: Tensor) -> Tensor:
     return view(input.contiguous(), -1)
 
 
+@public
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Split one dimension into several."""
     dim, parts = input._existing(dim), integers(sizes)
@@ -86,15 +88,18 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     return view(input, replaced(input.shape, dim, *parts))
 
 
-def squeeze(input: Tensor, *dims: Dims, dim: Dims | None = None) -> Tensor:
+def squeeze(
+    input: Tensor, *dims: Dims, dim: Dims | None = None, axis: Dims | None = None
+) -> Tensor:
     """Drop those of the given dimensions, or of all, that have extent 1."""
-    given = integers(dims) if dims else dim
+    given = integers(dims) if dims else axis if dim is None else dim
     chosen = range(input.ndim) if given is None else wrap_dims(given, input.ndim)
     return reshaped(
         input, tuple([n for at, n in enumerate(input.shape) if n != 1 or at not in chosen])
     )
 
 
+@public
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """Insert a dimension of extent 1."""
     shape, dim = tuple(input.shape), wrap_dim(dim, input.ndim + 1)
@@ -151,6 +156,7 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     return tuple(expanded(each, shape) for each in tensors)
 
 
+@public
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """`length` entries along `dim`, from `start` on."""
     dim, start, length = input._existing(dim), operator.index(start), operator.index(length)
@@ -182,8 +188,12 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     return diagonal_of(rows[..., :length, :length], x.ndim - 2)
 
 
-swapaxes = swapdims = transpose
-moveaxis = movedim
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    """`transpose`."""
+    return transpose(input, axis0, axis1)
+
+
+swapdims, moveaxis = transpose, movedim
 
 
 def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -219,7 +229,8 @@ class ShapingMethods:
         _in_place(unsqueeze),
     )
     transpose, transpose_, t, t_ = transpose, _in_place(transpose), t, _in_place(t)
-    permute, movedim, moveaxis, swapaxes, swapdims = permute, movedim, movedim, transpose, transpose
+    permute, movedim, moveaxis = permute, movedim, movedim
+    swapaxes, swapaxes_, swapdims, swapdims_ = swapaxes, _in_place(swapaxes), transpose, transpose_
     narrow, select, diagonal, as_strided, broadcast_to = (
         narrow,
         select,
@@ -239,6 +250,8 @@ class ShapingMethods:
         if self.ndim == 1:
             raise ShapeError("mT: needs a matrix or a batch of them, but got a vector.")
         return transpose(self, -1, -2 if self.ndim else 0)
+
+    H, mH = T, mT
 
     def expand(self: Any, *sizes: Dims, size: Sequence[int] | None = None) -> Tensor:
         """Repeat dimensions of extent 1 without copying. -1 keeps an extent."""

@@ -17,10 +17,10 @@ from ..exchange import tensor
 from ..tensor import Tensor, tensor_methods
 from .arguments import Outs, all_written, at_least_vector, public, require_floating, widened
 from .comparison import where
+from .extremes import Located
 from .forms import Operand, written
 from .library import library
 from .queries import result_type
-from .reductions import Located
 from .scans import from_end
 
 __all__ = [
@@ -141,7 +141,9 @@ def kthvalue(
 def _median(x: Tensor, dim: int | None, keepdim: bool, skips_nan: bool, out: Outs) -> Any:
     if dim is None:
         if not x.numel():
-            return x.new_full((), np.nan if x.is_floating_point() else dtypes.extremes(x.dtype)[0])
+            return (
+                x.mean() if x.is_floating_point() else x.new_full((), dtypes.extremes(x.dtype)[0])
+            )
         value = _median(x.detach().reshape(-1), 0, False, skips_nan, None).values
         return _shared_among(x, value) if x.requires_grad else value
     _require_elements("median", x, dim)
@@ -154,7 +156,7 @@ def _median(x: Tensor, dim: int | None, keepdim: bool, skips_nan: bool, out: Out
 
 def _shared_among(x: Tensor, value: Tensor) -> Tensor:
     """`value`, with its gradient spread evenly over the elements of `x` that have it."""
-    return where((x == value) | (x.isnan() & value.isnan()), x, -np.inf).amax()
+    return where((x == value) | (x.isnan() & value.isnan()), x, -np.inf).max()
 
 
 @overload

@@ -107,7 +107,7 @@ def _polygamma(x: Value, *, n: int) -> Value:
         fraction = wide - intrinsic("rint", wide)
         cotangent = 1 / maths.from_c_library("tan", fraction * math.pi)
         reflected = result.value * (-1) ** n - math.pi ** (n + 1) * maths.polynomial(
-            cotangent, cotangent_derivative.coef.tolist()
+            cotangent, list(map(float, cotangent_derivative.coef))
         )
         reflected = reflected if n else select(fraction == 0, math.nan, reflected)
         result.value = select(wide < 0, reflected, result.value)

@@ -12,9 +12,10 @@ from ...core import dtypes, shapes
 from ...core.errors import DTypeError, ShapeError
 from ...kernels.steps import Combine
 from ..dispatch import composite
-from ..exchange import as_tensor, from_values, tensor, values_of
+from ..exchange import as_tensor, check_representable, from_values, tensor, values_of
 from ..tensor import Tensor, tensor_methods
 from .arguments import writable_copy
+from .comparison import filled
 from .forms import Operand, written
 from .lookup import put, take
 from .shaping import select
@@ -22,7 +23,8 @@ from .views import sliced
 
 __all__ = ["index_put", "nonzero"]
 
-_MASKS = dtypes.bool_, dtypes.uint8
+_MASKS, _NARROW = (dtypes.bool_, dtypes.uint8), (dtypes.int8, dtypes.int16)
+_NO_PLAIN_INDEX = Tensor, Sequence, np.ndarray, slice, type(...), type(None)
 
 
 def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None) -> Any:
@@ -43,13 +45,15 @@ def _normalised(item: Any) -> Any:
     """An int, a slice, None, Ellipsis or a tensor."""
     if item is None or item is Ellipsis or type(item) in (int, slice):
         return item
-    if isinstance(item, (list, tuple, range, np.ndarray, bool, np.bool_)):
+    if isinstance(item, np.ndarray) and item.dtype.kind in "iu" and item.dtype != np.uint8:
+        item = from_values(item, dtypes.int64)
+    elif isinstance(item, (list, tuple, range, np.ndarray, bool, np.bool_)):
         is_empty_list = isinstance(item, Sequence) and not item
         item = tensor(item, dtype=dtypes.int64 if is_empty_list else None)
     if isinstance(item, Tensor):
-        if item.dtype.is_floating_point:
+        if item.dtype.is_floating_point or (item.ndim and item.dtype in _NARROW):
             raise IndexError(
-                f"Tensors used as indices must hold integers or Booleans, not {item.dtype}."
+                f"Tensors used as indices must be int64, int32 or Boolean, not {item.dtype}."
             )
         is_batched = item._storage is None
         return item if item.ndim or item.dtype in _MASKS or is_batched else int(item)
@@ -68,9 +72,16 @@ def _dims_used(item: Any) -> int:
     return int(item is not None and item is not Ellipsis)
 
 
+def _items(key: Any) -> Sequence[Any]:
+    """As in PyTorch, a short list that holds more than numbers is read as a tuple."""
+    if isinstance(key, list) and len(key) < 32 and any(isinstance(x, _NO_PLAIN_INDEX) for x in key):
+        return key
+    return key if isinstance(key, tuple) else (key,)
+
+
 def _viewed(x: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """Apply the parts of a key that make a view. Returns it, and the tensors by its dimensions."""
-    items = [_normalised(each) for each in (key if isinstance(key, tuple) else (key,))]
+    items = [_normalised(each) for each in _items(key)]
     spare = x.ndim - sum(map(_dims_used, items))
     if spare < 0:
         raise IndexError(f"too many indices for tensor of dimension {x.ndim}")
@@ -157,7 +168,8 @@ def _assign(
     is_single = not isinstance(values, Tensor) or not values.ndim
     (dim, mask), *others = tensors.items()
     if mask.dtype is dtypes.bool_ and not (others or combine) and is_single:
-        x.masked_fill_(mask.reshape((*mask.shape, *[1] * (x.ndim - dim - mask.ndim))), values)
+        mask = mask.reshape((*mask.shape, *[1] * (x.ndim - dim - mask.ndim)))
+        filled.into(x, x, mask, values)
     else:
         indices = _without_masks(tensors)
         _index_put_(x, values, *indices.values(), dims=tuple(indices), combine=combine)
@@ -201,11 +213,16 @@ class SubscriptMethods:
     def __setitem__(self: Any, key: Any, values: Any) -> None:
         if isinstance(values, (list, tuple, np.ndarray)):
             values = as_tensor(values, self.dtype)
+        elif not self.is_floating_point():
+            check_representable("index assignment", values, self.dtype)
         view, tensors = _viewed(self, key)
         if tensors:
             _assign(view, tensors, values)
         else:
             view.copy_(_fitted(values, view.ndim) if isinstance(values, Tensor) else values)
+
+    def __delitem__(self: Any, key: Any) -> None:
+        raise TypeError("Elements cannot be deleted from a tensor; index those to keep.")
 
     def __contains__(self: Any, element: Operand) -> bool:
         return bool((self == element).any())

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ....core.dtypes import dtype as DType
 from ...tensor import Tensor, tensor_methods
-from ..arguments import Outs, all_written
+from ..arguments import Dims, Outs, all_written, public
 from ..forms import in_place
 from . import decompositions, solving
-from .norms import cdist, dist, renorm
+from .norms import Order, cdist, dist, renorm
 from .norms import flat_norm as norm
 from .solving import cholesky_inverse, cholesky_solve, logdet, matrix_power
 
@@ -56,7 +57,18 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True, *, out: Outs 
 
 @tensor_methods
 class LinalgMethods:
-    norm, dist, renorm, renorm_ = norm, dist, renorm, in_place(renorm)
+    dist, renorm, renorm_ = dist, renorm, in_place(renorm)
     inverse, pinverse, matrix_power, svd = inverse, pinverse, matrix_power, svd
     det, slogdet, logdet = det, slogdet, logdet
     cholesky_solve, cholesky_inverse = cholesky_solve, cholesky_inverse
+
+    @public
+    def norm(
+        self: Any,
+        p: Order = "fro",
+        dim: Dims = None,
+        keepdim: bool = False,
+        dtype: DType | None = None,
+    ) -> Tensor:
+        """The `p`-norm of the elements along `dim`, or of all."""
+        return norm(self, p, dim, keepdim, dtype=dtype)
