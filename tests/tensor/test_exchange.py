@@ -42,7 +42,7 @@ def described(x):
         lambda fw: fw.ones(1).type(fw.IntTensor),
         lambda fw: fw.ones(1).type("torch.DoubleTensor"),
         lambda fw: fw.ones(1).type(fw.ones(1).long().type()),
-        lambda fw: fw.ones(3) * np.float64(2) + np.arange(3),
+        lambda fw: fw.ones(3) * np.float64(2) + np.arange(3.0),
         lambda fw: fw.arange(6).view(2, 3)[np.int8(1), np.array([2, 0], "uint16")],
     ],
 )

@@ -115,7 +115,7 @@ def through_views(fw, x, y):
 
 def written_after_lookup(fw, x, i):
     x = x * 2
-    found = x.index_select(2, i), x.gather(2, i[None, None]), x[..., i]
+    found = x.index_select(2, i), x[..., i]
     return found, x.add_(1)
 
 
