@@ -10,9 +10,7 @@ from rushlight.serialization import load, save
 
 if _typing.TYPE_CHECKING:
     from rushlight import compiler, distributions, profiler, serialization, testing, vision
-else:
-    del linalg  # noqa: F821 (the public package takes the place of the engine's)
 
-_lazy.watch(__name__, lazy=["compiler", "distributions", "linalg", "profiler", "testing", "vision"])
-for _package in ("autograd", "cuda", "nn", "optim"):
+_lazy.watch(__name__, lazy=["compiler", "distributions", "profiler", "testing", "vision"])
+for _package in ("autograd", "cuda", "linalg", "nn", "nn.functional", "nn.utils", "optim"):
     _lazy.watch(f"{__name__}.{_package}")

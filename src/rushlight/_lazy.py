@@ -9,13 +9,33 @@ from typing import Any
 
 _NOT_YET = "is not in this version of rushlight"
 _LEFT_OUT = "is left out of rushlight on purpose"
-_DISTRIBUTIONS = (
-    "Binomial Cauchy Dirichlet Exponential Gamma Geometric Gumbel Laplace LogNormal "
-    "MixtureSameFamily Multinomial OneHotCategorical Poisson StudentT TransformedDistribution "
-    "transforms"
-)
+_RARE = {
+    "distributions": (
+        "Binomial Cauchy Dirichlet Exponential Gamma Geometric Gumbel Laplace LogNormal "
+        "MixtureSameFamily Multinomial OneHotCategorical Poisson StudentT TransformedDistribution "
+        "transforms"
+    ),
+    "linalg": "cond eig eigvals lstsq lu lu_factor lu_solve matrix_exp cholesky_ex inv_ex solve_ex",
+    "nn": (
+        "AdaptiveLogSoftmaxWithLoss AlphaDropout Bilinear CTCLoss ChannelShuffle EmbeddingBag "
+        "FeatureAlphaDropout FractionalMaxPool2d FractionalMaxPool3d LPPool1d LPPool2d LPPool3d "
+        "LinearCrossEntropyLoss MaxUnpool1d MaxUnpool2d MaxUnpool3d MultiLabelMarginLoss "
+        "MultiLabelSoftMarginLoss MultiMarginLoss PoissonNLLLoss RReLU Softmax2d SyncBatchNorm "
+        "TripletMarginWithDistanceLoss"
+    ),
+    "nn.functional": (
+        "affine_grid alpha_dropout bilinear channel_shuffle ctc_loss embedding_bag "
+        "feature_alpha_dropout fractional_max_pool2d fractional_max_pool3d grid_sample "
+        "linear_cross_entropy lp_pool1d lp_pool2d lp_pool3d max_unpool1d max_unpool2d "
+        "max_unpool3d multi_head_attention_forward multi_margin_loss multilabel_margin_loss "
+        "multilabel_soft_margin_loss pdist poisson_nll_loss rrelu "
+        "triplet_margin_with_distance_loss"
+    ),
+    "nn.utils": "parametrizations parametrize prune",
+}
 _GROUPS = [
     (_NOT_YET, "Use autograd.grad or autograd.functional.", "func vmap autograd.forward_ad"),
+    (_NOT_YET, "Use rushlight.erf, rushlight.lgamma and their like.", "special"),
     (_NOT_YET, "Train in float32.", "amp autocast GradScaler cuda.amp"),
     (_NOT_YET, "Save the state_dict instead.", "onnx"),
     (
@@ -50,8 +70,8 @@ _GROUPS = [
     ),
     (
         _NOT_YET,
-        "Subclass distributions.Distribution.",
-        " ".join(f"distributions.{name}" for name in _DISTRIBUTIONS.split()),
+        "Compose it from other operations.",
+        " ".join(f"{owner}.{name}" for owner, names in _RARE.items() for name in names.split()),
     ),
     (_LEFT_OUT, "Download the weights, and use rushlight.load.", "hub utils.model_zoo"),
     (_LEFT_OUT, "Write an autograd.Function.", "ops library utils.cpp_extension"),
@@ -73,7 +93,7 @@ def watch(package: str, lazy: Collection[str] = ()) -> None:
             return importlib.import_module(path)
         raise AttributeError(ABSENT.get(path, f"module {package!r} has no attribute {name!r}"))
 
-    members = vars(sys.modules[package])
+    members = vars(importlib.import_module(package))
     members.update(__getattr__=__getattr__, __dir__=lambda: sorted({*members, *lazy}))
 
 
