@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import enum
+import functools
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 
@@ -17,17 +17,26 @@ class Kind(enum.IntEnum):
     FLOATING = 2
 
 
+def _ml_dtypes() -> Any:
+    import ml_dtypes  # takes longer than the rest of rushlight together, and only bfloat16 needs it
+
+    return ml_dtypes
+
+
 class dtype:
     """The type of a tensor's elements. There is one instance per type."""
 
-    def __init__(self, numpy_type: Any, kind: Kind) -> None:
-        self.numpy: np.dtype[Any] = np.dtype(numpy_type)
-        self.name = self.numpy.name
-        self.itemsize = self.numpy.itemsize
-        self.kind = kind
+    is_floating_point = is_complex = False
+
+    def __init__(self, name: str, itemsize: int, kind: Kind) -> None:
+        self.name, self.itemsize, self.kind = name, itemsize, kind
         self.is_floating_point = kind is Kind.FLOATING
-        self.is_signed = self.numpy.kind not in "bu"
-        self.is_complex = False
+        self.is_signed = name not in ("bool", "uint8")
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """NumPy's type for the same elements."""
+        return np.dtype(_ml_dtypes().bfloat16 if self.name == "bfloat16" else self.name)
 
     def __repr__(self) -> str:
         return f"rushlight.{self.name}"
@@ -36,20 +45,20 @@ class dtype:
         return named, (self.name,)
 
 
-bool_ = dtype(np.bool_, Kind.BOOL)
-uint8 = dtype(np.uint8, Kind.INTEGER)
-int8 = dtype(np.int8, Kind.INTEGER)
-int16 = dtype(np.int16, Kind.INTEGER)
-int32 = dtype(np.int32, Kind.INTEGER)
-int64 = dtype(np.int64, Kind.INTEGER)
-float16 = dtype(np.float16, Kind.FLOATING)
-bfloat16 = dtype(ml_dtypes.bfloat16, Kind.FLOATING)
-float32 = dtype(np.float32, Kind.FLOATING)
-float64 = dtype(np.float64, Kind.FLOATING)
+bool_ = dtype("bool", 1, Kind.BOOL)
+uint8 = dtype("uint8", 1, Kind.INTEGER)
+int8 = dtype("int8", 1, Kind.INTEGER)
+int16 = dtype("int16", 2, Kind.INTEGER)
+int32 = dtype("int32", 4, Kind.INTEGER)
+int64 = dtype("int64", 8, Kind.INTEGER)
+float16 = dtype("float16", 2, Kind.FLOATING)
+bfloat16 = dtype("bfloat16", 2, Kind.FLOATING)
+float32 = dtype("float32", 4, Kind.FLOATING)
+float64 = dtype("float64", 8, Kind.FLOATING)
 
 ALL = (bool_, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64)
 _BY_NAME = {each.name: each for each in ALL}
-_BY_NUMPY = {each.numpy: each for each in ALL}
+_BY_NUMPY = {each.numpy: each for each in ALL if each is not bfloat16}
 
 default = float32
 """What Python floats become. `set_default_dtype` changes it."""
@@ -61,6 +70,8 @@ def named(name: str) -> dtype:
 
 def from_numpy(numpy_type: np.dtype[Any]) -> dtype:
     if numpy_type not in _BY_NUMPY:
+        if numpy_type.name == "bfloat16":
+            return bfloat16
         raise TypeError(
             f"NumPy's {numpy_type} has no rushlight counterpart; convert the array to one of "
             f"{', '.join(_BY_NAME)}."
@@ -109,7 +120,7 @@ class finfo:
         type = type or default
         if not type.is_floating_point:
             raise TypeError(f"finfo: needs a floating-point type, got {type}. Use iinfo.")
-        limits = ml_dtypes.finfo(type.numpy)
+        limits = (_ml_dtypes() if type is bfloat16 else np).finfo(type.numpy)
         self.dtype, self.bits = type.name, limits.bits
         self.min, self.max, self.eps = float(limits.min), float(limits.max), float(limits.eps)
         self.tiny = self.smallest_normal = float(limits.tiny)

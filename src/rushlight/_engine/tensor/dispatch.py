@@ -244,7 +244,8 @@ class Composite(Op[R]):
             if (number := layouts.of_number(type(operand))) is None:
                 return operand
             of = dtypes.arithmetic(floating) if number.dtype.is_floating_point else number.dtype
-            return tensors[0].new_full((), operand, dtype=of)
+            with using(transform=None):
+                return tensors[0].new_full((), operand, dtype=of)
 
         return self.forward(*map(as_tensor, operands), **settings)
 

@@ -45,11 +45,11 @@ def relu_(input: Tensor) -> Tensor:
 
 
 @composite
-def _hardtanh(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    return x.clamp(low, high)
+def _hardtanh(x: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+    return x.clamp(low, high), (x <= low) | (x >= high)  # a mask is the least there is to save
 
 
-_hardtanh.define_vjp(lambda grad, out, low, high: rl.where((out <= low) | (out >= high), 0, grad))
+_hardtanh.define_vjp(lambda grad, extras: rl.where(extras[0], 0, grad))
 
 
 def hardtanh(
@@ -63,7 +63,10 @@ def hardtanh(
         if not least <= min_val <= max_val <= most:
             raise DTypeError(f"hardtanh: {min_val} and {max_val} must both fit in {input.dtype}.")
         min_val, max_val = int(min_val), int(max_val)
-    return _hardtanh.into(input if inplace else None, input, min_val, max_val)
+    if not (input.requires_grad and rl.is_grad_enabled()):
+        return rl.clamp(input, min_val, max_val, out=input if inplace else None)
+    result, _ = _hardtanh(input, min_val, max_val)
+    return input.copy_(result) if inplace else result
 
 
 def hardtanh_(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:

@@ -5,43 +5,15 @@ from __future__ import annotations
 import math
 
 from rushlight._engine import api as rl
-from rushlight._engine.api import Tensor, composite
+from rushlight._engine.api import Tensor
 from rushlight._engine.core import shapes
 from rushlight._engine.core.errors import DTypeError, ShapeError
-from rushlight._engine.tensor.ops.copying import stored_as
-from rushlight.nn.functional._shared import widened
-from rushlight.nn.functional.dropouts import dropout
+from rushlight._engine.tensor.ops.attention import attend
+from rushlight._engine.tensor.ops.generator import claim
 
 __all__ = ["scaled_dot_product_attention"]
 
 _NAME = "scaled_dot_product_attention"
-
-
-@composite
-def _attention_weights(
-    scores: Tensor, mask: Tensor | None, scale: Tensor, *, is_causal: bool
-) -> Tensor:
-    scores = scores * scale
-    if mask is not None:
-        if shapes.broadcast(_NAME, scores.shape, mask.shape) != scores.shape:
-            raise ShapeError(
-                f"{_NAME}: attn_mask {tuple(mask.shape)} must broadcast to the scores' shape, "
-                f"{tuple(scores.shape)}."
-            )
-        scores = scores.where(mask, -math.inf) if mask.dtype is rl.bool else scores + mask
-    if is_causal:
-        scores = scores.where(scores._positions(-1) <= scores._positions(-2), -math.inf)
-    if not scores.shape[-1]:
-        return scores
-    # A query that may see no key gets zeros, where a plain softmax would give NaN.
-    weights = (scores - scores.amax(-1, True).clamp_min(rl.finfo(scores.dtype).min)).exp()
-    return weights * weights.sum(-1, True).clamp_min(1).reciprocal()
-
-
-@_attention_weights.define_vjp
-def _attention_weights_vjp(grad: Tensor, out: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
-    along_scores = out * (grad - (grad * out).sum(-1, True))
-    return along_scores * scale, along_scores
 
 
 def _check_operands(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> None:
@@ -65,13 +37,14 @@ def _check_operands(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | No
         )
 
 
-def _for_each_head(x: Tensor, heads: int) -> Tensor:
+def _in_groups(x: Tensor, heads: int, groups: int) -> Tensor:
+    """Split the dimension of heads in two, so that one of each group broadcasts over the group."""
     own = x.size(-3)
-    if own == heads:
-        return x
     if not own or heads % own:
         raise ShapeError(f"{_NAME}: {own} key or value heads cannot serve {heads} query heads.")
-    return x.unsqueeze(-3).expand(*x.shape[:-2], heads // own, -1, -1).flatten(-4, -3)
+    if own not in (1, groups, heads):
+        x = x.repeat_interleave(heads // own, -3)
+    return x.unflatten(-3, (1 if own == 1 else groups, -1))
 
 
 def scaled_dot_product_attention(
@@ -94,14 +67,23 @@ def scaled_dot_product_attention(
     _check_operands(query, key, value, attn_mask)
     if not 0 <= dropout_p <= 1:
         raise RuntimeError(f"{_NAME}: dropout_p must be between 0 and 1, but is {dropout_p}.")
-    q, k, v = widened(_NAME, query), widened(_NAME, key), widened(_NAME, value)
-    if enable_gqa:
-        k, v = _for_each_head(k, q.size(-3)), _for_each_head(v, q.size(-3))
+    q, k, v, mask = query, key, value, attn_mask
+    is_grouped = enable_gqa and not q.size(-3) == k.size(-3) == v.size(-3)
+    if is_grouped:
+        heads, groups = q.size(-3), k.size(-3)
+        k, v, q = (_in_groups(each, heads, groups) for each in (k, v, q))
+        if mask is not None and mask.ndim > 2:
+            mask = _in_groups(mask.expand(*mask.shape[:-3], heads, -1, -1), heads, groups)
     scale = max(q.shape[-1], 1) ** -0.5 if scale is None else float(scale)
-    weights = _attention_weights(q @ k.transpose(-2, -1), attn_mask, scale, is_causal=is_causal)
-    result = (dropout(weights, dropout_p) @ v).to(query.dtype)
-    # Where PyTorch takes its fused kernel, the strides follow the query's, and callers `view` them.
-    alike = q.ndim == 4 and result.shape == q.shape and k.shape[:2] == q.shape[:2]
-    if alike and not dropout_p and q.stride(-1) == 1:
-        return stored_as(result, query._layout.order, query._layout.order)
-    return result
+    if not (q.shape[-2] and k.shape[-2]):
+        result = q @ k.mT @ v
+    elif dropout_p:
+        lead = shapes.broadcast(_NAME, q.shape[:-2], k.shape[:-2], v.shape[:-2])
+        stream = claim(None, math.prod(lead) * q.shape[-2] * k.shape[-2])
+        gain = 1 / (1 - dropout_p) if dropout_p < 1 else 0.0
+        result = attend(q, k, v, mask, scale, *stream, float(dropout_p), gain, is_causal=is_causal)[
+            0
+        ]
+    else:
+        result = attend(q, k, v, mask, scale, is_causal=is_causal)[0]
+    return result.flatten(-4, -3) if is_grouped else result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 
 from rushlight._engine import api as rl
@@ -16,7 +17,11 @@ __all__ = ["cross_entropy", "nll_loss"]
 def chosen_reduction(reduction: str, size_average: bool | None, reduce: bool | None) -> str:
     """The reduction that a loss's arguments ask for, in their present or their older spelling."""
     if size_average is not None or reduce is not None:
-        return "none" if reduce is False else "sum" if size_average is False else "mean"
+        reduces, averages = (each is None or each for each in (reduce, size_average))
+        return ("mean" if averages else "sum") if reduces else "none"
+    if reduction == "elementwise_mean":
+        warnings.warn("reduction='elementwise_mean' is an old name; use 'mean'.", stacklevel=3)
+        return "mean"
     if reduction not in ("none", "mean", "sum"):
         raise ValueError(
             f"{reduction} is not a valid value for reduction; use 'none', 'mean' or 'sum'."

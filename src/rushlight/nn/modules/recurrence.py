@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rushlight._engine import api as rl
-from rushlight._engine.api import Tensor
+from rushlight._engine.api import Tensor, composite
+from rushlight._engine.tensor.ops.recurrence import Cell, State, recur
 from rushlight.nn import functional as F
-
-State = tuple[Tensor, ...]  # (h,), or (h, c) for an LSTM; each has one row per sequence
 
 
 class Weights(NamedTuple):
@@ -22,12 +21,12 @@ class Weights(NamedTuple):
     weight_hr: Tensor | None = None
 
 
-def _tanh_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-    return ((from_input + from_hidden).tanh(),)
+def _tanh_cell(_: Tensor | None, gates: Tensor, state: State) -> State:
+    return (gates.tanh(),)
 
 
-def _relu_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-    return ((from_input + from_hidden).relu(),)
+def _relu_cell(_: Tensor | None, gates: Tensor, state: State) -> State:
+    return (gates.relu(),)
 
 
 def _gru_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
@@ -37,23 +36,16 @@ def _gru_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
     return (new + (input_keep + hidden_keep).sigmoid() * (state[0] - new),)
 
 
-def _lstm_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-    write, keep, new, read = (from_input + from_hidden).chunk(4, 1)
+def _lstm_cell(_: Tensor | None, gates: Tensor, state: State) -> State:
+    write, keep, new, read = gates.chunk(4, 1)
     memory = keep.sigmoid() * state[1] + write.sigmoid() * new.tanh()
     return read.sigmoid() * memory.tanh(), memory
-
-
-class Cell(NamedTuple):
-    """A kind of recurrence: how many gates its weights stack, and how they make the next state."""
-
-    gates: int
-    combine: Callable[[Tensor, Tensor, State], State]
 
 
 CELLS = {
     "RNN_TANH": Cell(1, _tanh_cell),
     "RNN_RELU": Cell(1, _relu_cell),
-    "GRU": Cell(3, _gru_cell),
+    "GRU": Cell(3, _gru_cell, is_additive=False),
     "LSTM": Cell(4, _lstm_cell),
 }
 
@@ -65,13 +57,32 @@ def rnn_mode(nonlinearity: str) -> str:
     return f"RNN_{nonlinearity.upper()}"
 
 
+@composite
+def _combine(from_input: Tensor, from_hidden: Tensor, *state: Tensor, cell: Cell) -> State:
+    if cell.is_additive:
+        return cell.combine(None, from_input + from_hidden, state)
+    return cell.combine(from_input, from_hidden, state)
+
+
 def advance(mode: str, from_input: Tensor, state: State, weights: Weights) -> State:
     """Take one step, given the input already multiplied by `weight_ih`."""
     from_hidden = F.linear(state[0], weights.weight_hh, weights.bias_hh)
-    state = CELLS[mode].combine(from_input, from_hidden, state)
+    state = _combine(from_input, from_hidden, *state, cell=CELLS[mode])
     if weights.weight_hr is None:
         return state
     return F.linear(state[0], weights.weight_hr), *state[1:]
+
+
+def _scan_equal_lengths(
+    cell: Cell, x: Tensor, state: State, weights: Weights, reverse: bool
+) -> tuple[Tensor, State]:
+    weight_ih, weight_hh, bias_ih, bias_hh, _ = weights
+    if cell.is_additive and bias_ih is not None and bias_hh is not None:
+        bias_ih, bias_hh = bias_ih + bias_hh, None
+    from_input = F.linear(x, weight_ih, bias_ih)
+    states, _ = recur(from_input, weight_hh, bias_hh, *state, cell=cell, backwards=reverse)
+    outputs = states[0, :-1] if reverse else states[0, 1:]
+    return outputs.flatten(0, 1).clone(), states[:, 0 if reverse else -1].unbind()
 
 
 def scan(
@@ -87,6 +98,10 @@ def scan(
     `rows` is packed: `batch_sizes[t]` rows for each time `t`, longest sequences first. A batch of
     equal lengths is the case in which all the sizes are the same.
     """
+    if batch_sizes[-1] == batch_sizes[0] > 0 and weights.weight_hr is None:
+        return _scan_equal_lengths(
+            CELLS[mode], rows.unflatten(0, (len(batch_sizes), -1)), state, weights, reverse
+        )
     steps = F.linear(rows, weights.weight_ih, weights.bias_ih).split(list(batch_sizes))
     outputs = []
     for from_input in reversed(steps) if reverse else steps:

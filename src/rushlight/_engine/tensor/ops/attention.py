@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from ...core import dtypes, shapes
+from ...core.errors import DTypeError, ShapeError
 from ...core.layout import dense
 from ..dispatch import composite
 from ..tensor import Tensor
@@ -31,10 +32,17 @@ class _Blocks:
         dropout: Sequence[Tensor],
         is_causal: bool,
     ) -> None:
+        if not q.is_floating_point():
+            raise DTypeError(f"attention: needs floating-point operands, but got {q.dtype}.")
         self.lead = shapes.broadcast("attention", q.shape[:-2], k.shape[:-2], v.shape[:-2])
         self.q, self.scale, self.dropout, self.is_causal = q, scale, dropout, is_causal
         self.queries, self.keys = q.shape[-2], k.shape[-2]
-        self.mask = None if mask is None else mask.expand(*mask.shape[:-2], self.queries, self.keys)
+        shape = (*self.lead, self.queries, self.keys)
+        if mask is not None and shapes.broadcast("attention", shape, mask.shape) != shape:
+            raise ShapeError(
+                f"attention: the mask is {mask._layout}, but must broadcast to the scores' shape, {shape}."
+            )
+        self.mask = None if mask is None else mask.expand(shape)
         self.size = 64 if is_causal and self.queries <= 512 else 128
         self.dtype = dtypes.arithmetic(q.dtype)
         self.k_columns = self.columns(k)
@@ -73,10 +81,10 @@ class _Blocks:
         survives = unit_uniform(key, start + earlier, values[0].shape, dtypes.float32) >= p
         return [each * survives * gain for each in values]
 
-    def like(self, x: Tensor, features: int, of: dtypes.dtype, value: int | None = None) -> Tensor:
+    def like(self, x: Tensor, of: dtypes.dtype, value: int | None = None) -> Tensor:
         """Room for results that lie as `x` does, so that heads can be merged again without a copy."""
         order = x._layout.order if x.shape[:-2] == self.lead and x.stride(-1) == 1 else None
-        return x._new_like(dense(of, (*self.lead, x.shape[-2], features), order), value)
+        return x._new_like(dense(of, (*self.lead, *x.shape[-2:]), order), value)
 
 
 @composite
@@ -94,7 +102,15 @@ def attend(
     `dropout` is empty, or what `claim` gave for all the scores, the probability and the gain.
     """
     blocks = _Blocks(q, k, v, mask, scale, dropout, is_causal)
-    result = blocks.like(q, v.shape[-1], q.dtype)
+    # PyTorch's result follows the query's strides in these cases alone, and callers `view` it.
+    is_alike = (
+        q.ndim == 4 and v.shape[-1] == q.shape[-1] and k.shape[:2] == q.shape[:2] and not dropout
+    )
+    result = (
+        blocks.like(q, q.dtype)
+        if is_alike
+        else q.new_empty(*blocks.lead, blocks.queries, v.shape[-1])
+    )
     peaks, shares = (
         q.new_empty(*blocks.lead, blocks.queries, 1, dtype=blocks.dtype) for _ in range(2)
     )
@@ -127,8 +143,8 @@ def _attend_vjp(
 ) -> tuple[Tensor | None, ...]:
     blocks, (peaks, shares) = _Blocks(q, k, v, mask, scale, dropout, is_causal), extras
     v_columns, unseen = blocks.columns(v), 0 if is_causal and blocks.keys > blocks.queries else None
-    to_q = blocks.like(q, q.shape[-1], q.dtype)
-    to_k, to_v = (blocks.like(x, x.shape[-1], blocks.dtype, unseen) for x in (k, v))
+    to_q = blocks.like(q, q.dtype)
+    to_k, to_v = (blocks.like(x, blocks.dtype, unseen) for x in (k, v))
     to_mask = (
         mask.new_zeros((1, 1, *mask.shape)[-max(mask.ndim, 2) :])
         if mask is not None and needs[3]

@@ -19,6 +19,7 @@ from .products import contract
 from .repeating import Role, repeat
 
 State = tuple[Tensor, ...]
+"""(h,), or (h, c) for an LSTM. Each has one row per sequence."""
 
 
 class Cell(NamedTuple):
@@ -27,7 +28,7 @@ class Cell(NamedTuple):
     gates: int
     combine: Callable[[Any, Tensor, State], State]
     is_additive: bool = True
-    """Whether only the sum of the shares matters. The input's is then added in the product."""
+    """Whether only the sum of the shares matters. `combine` then gets None and that sum."""
 
 
 def _packed(matrix: Tensor) -> Tensor:
@@ -56,7 +57,9 @@ def _step(
     before, after = carried[::2], carried[1::2]
     from_hidden.copy_(_hidden_share(cell, from_input, before[0], weight, bias))
     for place, part in zip(
-        after, cell.combine(0 if cell.is_additive else from_input, from_hidden, before), strict=True
+        after,
+        cell.combine(None if cell.is_additive else from_input, from_hidden, before),
+        strict=True,
     ):
         place.copy_(part)
 
@@ -79,7 +82,7 @@ def _step_back(
     ]
     with using(grad_enabled=True):
         after = cell.combine(
-            0 if from_input is None else given[-1], given[parts], tuple(given[:parts])
+            None if from_input is None else given[-1], given[parts], tuple(given[:parts])
         )
     found = gradients(after, later, given)
     for place, grad in zip((to_hidden, to_input), found[parts:], strict=False):
@@ -103,7 +106,7 @@ def _unrolled(
     states = [stack(state)]
     for share in from_input.unbind()[:: -1 if backwards else 1]:
         from_hidden = _hidden_share(cell, share, state[0], weight.t(), bias)
-        state = cell.combine(0 if cell.is_additive else share, from_hidden, state)
+        state = cell.combine(None if cell.is_additive else share, from_hidden, state)
         states.append(stack(state))
     return stack(states[:: -1 if backwards else 1], 1)
 
