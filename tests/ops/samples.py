@@ -66,6 +66,8 @@ class Sample:
     """Whether PyTorch has a second derivative to compare with."""
     batches: bool = True
     """False if it reads values or storages, which one example of a batch does not have."""
+    other_types: bool = True
+    """False if rounding the inputs to halves or integers leaves the result unspecified."""
     fails: bool = False
     """PyTorch refuses it, and rushlight must raise the same type."""
 

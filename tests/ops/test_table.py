@@ -96,7 +96,7 @@ def test_values_and_gradients_match_pytorch(sample, mode):
     assert_same(run(rl, sample, tensors_for(rl, sample, arrays, arrange)), expected)
 
 
-@over(DIFFERENTIABLE)
+@over([each for each in DIFFERENTIABLE if each.other_types])
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "int32"])
 def test_other_types_match_pytorch(sample, dtype):
     def results(fw):

@@ -24,7 +24,7 @@ sample(
 sample(
     "added products",
     lambda fw, c, a: (
-        fw.baddbmm(c, a, a.mT, beta=0.5, alpha=2),
+        fw.baddbmm(c, a, a.mT, beta=3, alpha=2),
         fw.addbmm(c, a, a.mT, beta=0),
         c.addmv(a[0], a[1, 0]),
         c.addr(c, c, alpha=3),

@@ -66,7 +66,7 @@ sample(
     "addmm",
     lambda fw, c, a, b: (
         fw.addmm(c, a, b),
-        fw.addmm(c, a, b, beta=0.5, alpha=2),
+        fw.addmm(c, a, b, beta=3, alpha=2),
         fw.addmm(c, a, b, beta=0),
     ),
     real(3, 1),

@@ -17,8 +17,15 @@ sample(
     whole(2, 7, dtype="uint8"),
     mask(7),
 )
-sample("topk", lambda fw, x: (x.topk(3), fw.topk(x, 2, 0, largest=False), x.topk(0)), X)
-sample("median", lambda fw, x: (x.median(), x.median(0), x.kthvalue(2, 1, True)), X)
+sample(
+    "topk",
+    lambda fw, x: (x.topk(3), fw.topk(x, 2, 0, largest=False), x.topk(0)),
+    X,
+    other_types=False,
+)
+sample(
+    "median", lambda fw, x: (x.median(), x.median(0), x.kthvalue(2, 1, True)), X, other_types=False
+)
 sample(
     "median with ties",
     lambda fw, x: (x.median(), x.median(1), x.nanmedian(), x.nanmedian(1).values),
