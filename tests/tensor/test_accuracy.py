@@ -38,3 +38,12 @@ def test_erfinv_is_exact_up_to_both_ends(dtype, ulps):
     for y, z in zip(x.tolist(), x.erfinv().tolist(), strict=True):
         excess = math.erf(z) - y if y < 0.5 else (1 - y) - math.erfc(z)
         assert abs(excess * math.exp(z * z) * math.sqrt(math.pi) / 2) <= ulps * eps * z
+
+
+def test_complete_qr_has_a_gradient_unless_the_spare_columns_are_used():
+    a = rl.randn(4, 2, dtype=rl.float64, requires_grad=True)
+    q, r = rl.linalg.qr(a, "complete")
+    (q[:, :2] @ r[:2]).sum().backward(retain_graph=True)
+    rl.testing.assert_close(a.grad, rl.ones_like(a))
+    with pytest.raises(RuntimeError, match="no derivative"):
+        q.sum().backward()

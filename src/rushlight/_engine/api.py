@@ -53,6 +53,7 @@ from .tensor.ops.joining import *
 from .tensor.ops.linalg.shortcuts import *
 from .tensor.ops.logic import *
 from .tensor.ops.lookup import *
+from .tensor.ops.powers import *
 from .tensor.ops.products import *
 from .tensor.ops.queries import *
 from .tensor.ops.random import *

@@ -14,6 +14,11 @@ for equation, shapes in {
 }.items():
     operands = [real(*shape) for shape in shapes]
     sample(f"einsum {equation}", lambda fw, *x, e=equation: fw.einsum(e, *x), *operands)
+sample(
+    "einsum of one is a view",
+    lambda fw, x: (y := x.clone(), fw.einsum("ii->i", y).mul_(2)),
+    real(3, 3),
+)
 sample("einsum by numbers", lambda fw, x: fw.einsum(x, [0, 1], x, [2, 1], [2, 0]), whole(2, 3))
 sample(
     "vector products",
@@ -94,6 +99,13 @@ sample(
     ),
     A,
     B,
+)
+sample(
+    "gradient of a Cholesky factor",
+    lambda fw, a, b: b.cholesky_solve(a, upper=True),
+    given([[2, 1], [0, 3]]),
+    real(2, 2),
+    smooth=False,
 )
 sample(
     "eigh",

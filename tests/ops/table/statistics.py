@@ -54,10 +54,15 @@ sample(
     real(5, 4),
     twice=False,
 )
-sample("renorm", lambda fw, x: x.renorm(2, 0, 2.3), real(6, 4))
+sample("cdist of many", lambda fw, x, y: fw.cdist(x, y), real(2, 30, 4), real(5, 4))
+sample("renorm", lambda fw, x: (x.renorm(2, 0, 2.3), x.clone().renorm_(1, 1, 6)), real(6, 4))
 
 sample("cumsum", lambda fw, x: (x.cumsum(1), x.clone().cumsum_(-1), x[0, 0, 0].cumsum(0)), X)
-sample("cumprod", lambda fw, x: x.cumprod(1), given([[2, 0, 3, 4], [0, 2, 0, 1], [1, 2, 3, 4]]))
+sample(
+    "cumprod",
+    lambda fw, x: (x.cumprod(1), x.clone().cumprod_(0)),
+    given([[2, 0, 3, 4], [0, 2, 0, 1], [1, 2, 3, 4]]),
+)
 sample("logcumsumexp", lambda fw, x: x.logcumsumexp(0), real(4, 2))
 sample(
     "integer scans",

@@ -17,6 +17,7 @@ from .ops.joining import JoiningMethods
 from .ops.linalg.shortcuts import LinalgMethods
 from .ops.logic import LogicMethods
 from .ops.lookup import LookupMethods
+from .ops.powers import PowerMethods
 from .ops.products import ProductMethods
 from .ops.queries import QueryMethods
 from .ops.random import RandomMethods
@@ -59,6 +60,7 @@ class Methods(
     LogicMethods,
     LookupMethods,
     PicklingMethods,
+    PowerMethods,
     PrintingMethods,
     ProductMethods,
     QueryMethods,

@@ -1,8 +1,8 @@
-"""Sums, products, quotients and powers."""
+"""Sums, products and quotients."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from ...compiler.plan import Operands, Plan
 from ...core import dtypes
@@ -17,13 +17,12 @@ from ..dispatch import Settings, composite
 from ..tensor import Tensor, tensor_methods
 from . import queries
 from .checks import guarded
-from .comparison import where
 from .elementwise import FLOATS, NUMBERS, Elementwise, Promotion, elementwise
 from .forms import Operand, in_place, operator, operators
 
 __all__ = [
     "add", "addcdiv", "addcmul", "div", "divide", "floor_divide", "fmod", "lerp", "mul",
-    "multiply", "pow", "remainder", "rsub", "square", "sub", "subtract", "true_divide",
+    "multiply", "remainder", "rsub", "sub", "subtract", "true_divide",
 ]  # fmt: skip
 
 
@@ -187,56 +186,6 @@ def fmod(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor
     return _rest.into(out, input, other, floored=False)
 
 
-@elementwise(cost=40, kinds=NUMBERS)
-def _pow(base: Value, exponent: Value) -> Value:
-    if base.dtype.is_floating_point:
-        return maths.power(base, exponent)
-    base, exponent = unify(base, exponent)
-    k = base.k
-    result, square, bits = k.variable(base * 0 + 1), k.variable(base), k.variable(abs(exponent))
-    with k.repeat_while(lambda: (bits.value != 0).any()):
-        result.value = select((bits.value & 1) != 0, result.value * square.value, result.value)
-        square.value *= square.value
-        bits.value >>= 1
-    return select((exponent < 0) & (abs(base) != 1), 0, result.value)
-
-
-@_pow.define_vjp
-def _pow_vjp(grad: Tensor, base: Tensor, exponent: Tensor, out: Tensor) -> Sequence[Tensor]:
-    along_base = where(exponent == 0, 0, exponent * _pow(base, exponent - 1))
-    along_exponent = out * where((base == 0) & (exponent >= 0), 1, base.to(out.dtype)).log()
-    return grad * along_base, grad * along_exponent
-
-
-@composite
-def _small_power(x: Tensor, *, halves: int) -> Tensor:
-    if halves < 0:
-        return _small_power(x, halves=-halves).reciprocal()
-    if halves == 1:
-        return x.sqrt()
-    result = x if halves else x.new_ones(x.shape)
-    for _ in range(halves // 2 - 1):
-        result = result * x
-    return result
-
-
-_small_power.name = "pow"
-_small_power.define_vjp(
-    lambda grad, x, halves: grad * (halves / 2 * pow(x, halves / 2 - 1) if halves else 0)
-)
-_SMALL_POWERS = {-3, -2, -1, -0.5, 0, 0.5, 1, 2, 3, 4}
-
-
-def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
-    """`input ** exponent`."""
-    if isinstance(input, Tensor) and not isinstance(exponent, Tensor):
-        if input.is_floating_point() and exponent in _SMALL_POWERS:
-            return _small_power.into(out, input, halves=int(2 * exponent))
-        if isinstance(exponent, int) and exponent < 0 and not input.is_floating_point():
-            raise DTypeError("pow: integers cannot be raised to a negative integer power.")
-    return _pow.into(out, input, exponent)
-
-
 @elementwise(cost=4, kinds=FLOATS)
 def _lerp(start: Value, end: Value, weight: Value) -> Value:
     is_near_start = abs(weight) < 0.5  # from the nearer end, so that both ends are exact
@@ -299,11 +248,6 @@ def addcdiv(
     return _addcdiv.into(out, input, tensor1, tensor2, value)
 
 
-def square(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """`input ** 2`."""
-    return pow(input, 2, out=out)
-
-
 def rsub(input: Tensor, other: Operand, *, alpha: Operand = 1) -> Tensor:
     """`other - alpha * input`."""
     return sub(other, input, alpha=alpha)
@@ -320,7 +264,6 @@ class ArithmeticMethods:
     __truediv__, __rtruediv__, __itruediv__ = operators(div)
     __floordiv__, __rfloordiv__, __ifloordiv__ = operators(floor_divide)
     __mod__, __rmod__, __imod__ = operators(remainder)
-    __pow__, __rpow__, __ipow__ = operators(pow)
     add, add_ = add, in_place(add)
     sub, sub_ = subtract, subtract_ = sub, in_place(sub)
     mul, mul_ = multiply, multiply_ = mul, in_place(mul)
@@ -328,7 +271,6 @@ class ArithmeticMethods:
     floor_divide, floor_divide_ = floor_divide, in_place(floor_divide)
     remainder, remainder_ = remainder, in_place(remainder)
     fmod, fmod_ = fmod, in_place(fmod)
-    pow, pow_, square, square_ = pow, in_place(pow), square, in_place(square)
     lerp, lerp_ = lerp, in_place(lerp)
     addcmul, addcmul_ = addcmul, in_place(addcmul)
     addcdiv, addcdiv_ = addcdiv, in_place(addcdiv)

@@ -215,9 +215,14 @@ class CopyingMethods:
         """The tensor in main memory."""
         return self.to("cpu", memory_format=memory_format)
 
-    def cuda(self: Any, device: DeviceLike = None, non_blocking: bool = False) -> Tensor:
+    def cuda(
+        self: Any,
+        device: DeviceLike = None,
+        non_blocking: bool = False,
+        memory_format: MemoryFormat = preserve_format,
+    ) -> Tensor:
         """The tensor on an NVIDIA GPU."""
-        return self.to("cuda" if device is None else device)
+        return self.to("cuda" if device is None else device, memory_format=memory_format)
 
     half, bfloat16 = _as_type(dtypes.float16), _as_type(dtypes.bfloat16)
     float, double = _as_type(dtypes.float32), _as_type(dtypes.float64)

@@ -145,4 +145,5 @@ def einsum(*args: Any) -> Tensor:
         operands = list(operands[0])
     if not all(isinstance(each, Tensor) for each in operands):
         raise TypeError("einsum: each operand must be a Tensor.")
-    return _einsum(*operands, equation=equation.replace(" ", ""))
+    run = _einsum if len(operands) > 1 else _einsum.forward  # which gives a view if it can
+    return run(*operands, equation=equation.replace(" ", ""))

@@ -7,7 +7,6 @@ import operator
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-import ml_dtypes
 import numpy as np
 
 from ...core import dtypes, shapes
@@ -24,7 +23,7 @@ __all__ = ["rand", "rand_like", "randint", "randint_like", "randn", "randn_like"
 
 
 def _digits(of: DType) -> int:
-    return int(ml_dtypes.finfo(of.numpy).nmant) + 1
+    return 1 - round(math.log2(dtypes.finfo(of).eps))
 
 
 def unit_uniform(key: Tensor, start: Tensor, shape: Ints, of: DType) -> Tensor:

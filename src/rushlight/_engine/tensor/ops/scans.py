@@ -88,8 +88,9 @@ def _logcumsumexp_vjp(grad: Tensor, x: Tensor, out: Tensor, dim: int) -> Tensor:
 def _scanned(op: Library, x: Tensor, dim: int, of: DType | None, out: Tensor | None) -> Tensor:
     natural = x.dtype if x.is_floating_point() else dtypes.int64
     x = x.to(of or (natural if out is None else out.dtype))
-    found = op(at_least_vector(x), dim=from_end(x, dim))
-    return written(out, found if x.ndim else found.reshape(()))
+    if x.ndim:
+        return op.into(out, x, dim=from_end(x, dim))
+    return written(out, op(x.reshape(1).clone(), dim=from_end(x, dim)).reshape(()))
 
 
 @public

@@ -11,6 +11,7 @@ from ....core import dtypes
 from ....core.layout import Layout, layout
 from ...tensor import Tensor
 from ..arguments import Outs, all_written, public
+from ..checks import checked
 from ..comparison import where
 from ..forms import Operand, written
 from ..joining import cat
@@ -58,9 +59,12 @@ def _qr(a: np.ndarray, *, mode: Any) -> Any:
 
 @_qr.define_vjp
 def _qr_vjp(grads: Tensors, a: Tensor, outs: Tensors) -> Tensor:
-    (for_q, for_r), (q, r), inner = grads, outs, outs[1].shape[-2]
-    if inner > a.shape[-1]:
-        raise RuntimeError("linalg.qr: mode 'complete' has no derivative for a tall matrix.")
+    inner, (for_q, for_r) = min(a.shape[-2:]), grads
+    q, r = outs[0][..., :inner], outs[1][..., :inner, :]
+    if for_q.shape[-1] > inner:
+        message = "linalg.qr: the columns that mode 'complete' adds to Q have no derivative."
+        for_q = checked(for_q[..., :inner], (for_q[..., inner:] == 0).all(), message)
+        for_r = for_r[..., :inner, :]
     # In a wide matrix, the columns beyond the leading square are just `q @ r` of theirs.
     for_q = for_q + a[..., inner:] @ for_r[..., inner:].mT
     square, for_square = r[..., :inner], for_r[..., :inner].triu()

@@ -146,11 +146,15 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
 
 
 @composite
-def _cdist(a: Tensor, b: Tensor, *, order: float) -> Tensor:
+def _cdist(a: Tensor, b: Tensor, *, order: float, by_product: bool) -> Tensor:
     require_floating("cdist", a, b)
     require_same_type("cdist", a, b)
     if min(a.ndim, b.ndim) < 2 or a.shape[-1] != b.shape[-1]:
         raise ShapeError(f"cdist: needs rows of one length, but got {a._layout} and {b._layout}.")
+    if by_product:  # its terms nearly cancel for close points, hence float64
+        rows, columns = a.double(), b.double().mT
+        squares = rows.square().sum(-1, True) + columns.square().sum(-2, True) - 2 * rows @ columns
+        return where(squares <= 0, 0, where(squares <= 0, 1, squares).sqrt()).to(a.dtype)
     return vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), order if a.shape[-1] else 1, -1)
 
 
@@ -165,13 +169,21 @@ _MODES = (
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _MODES[0]) -> Tensor:
     """The `p`-norm distance from each row of `x1` to each row of `x2`.
 
-    In every `compute_mode` it comes from the differences, which lose no digits.
+    For `p` 2 and more than 25 rows it comes from a matrix product, unless `compute_mode` objects.
     """
     if compute_mode not in _MODES:
         raise ValueError(f"cdist: compute_mode must be one of {_MODES}, not {compute_mode!r}.")
     if not p >= 0:
         raise RuntimeError(f"cdist: p must not be negative, but is {p}.")
-    return _cdist(x1, x2, order=float(p))
+    is_large = max(x1.shape[-2:-1] + x2.shape[-2:-1], default=0) > 25
+    by_product = p == 2 and (is_large, True, False)[_MODES.index(compute_mode)]
+    return _cdist(x1, x2, order=float(p), by_product=by_product)
+
+
+@composite
+def _renorm(x: Tensor, limit: Tensor, *, order: float, dim: int) -> Tensor:
+    sizes = vector_norm(x, order, shapes.replaced(range(x.ndim), dim), True)
+    return x * where(sizes > limit, limit / (sizes + 1e-7), 1)
 
 
 @public
@@ -184,6 +196,4 @@ def renorm(
             f"renorm: needs 2 or more dimensions, p above 0 and maxnorm not below, but got "
             f"{input._layout}, {p} and {maxnorm}."
         )
-    others = shapes.replaced(range(input.ndim), shapes.wrap_dim(dim, input.ndim))
-    sizes = vector_norm(input, p, others, True)
-    return input.mul(where(sizes > maxnorm, maxnorm / (sizes + 1e-7), 1), out=out)
+    return _renorm.into(out, input, maxnorm, order=p, dim=shapes.wrap_dim(dim, input.ndim))

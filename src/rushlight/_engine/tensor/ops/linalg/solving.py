@@ -11,6 +11,7 @@ import numpy as np
 from ....core import shapes
 from ....core.errors import ShapeError
 from ....core.layout import Layout, layout
+from ...dispatch import composite
 from ...tensor import Tensor
 from ..arguments import Outs, all_written, public, require_same_type
 from ..forms import written
@@ -119,14 +120,24 @@ def solve_triangular(
     return written(out, found if left else found.mT)
 
 
+@composite
+def _cholesky_solve(lower: Tensor, b: Tensor) -> Tensor:
+    return solve_triangular(lower.mT, solve_triangular(lower, b, upper=False), upper=True)
+
+
+@_cholesky_solve.define_vjp
+def _cholesky_solve_vjp(grad: Tensor, lower: Tensor, out: Tensor) -> Sequence[Tensor]:
+    for_b = _cholesky_solve(lower, grad)
+    return -(for_b @ out.mT + out @ for_b.mT) @ lower, for_b
+
+
 @public
 def cholesky_solve(
     input: Tensor, input2: Tensor, upper: bool = False, *, out: Tensor | None = None
 ) -> Tensor:
     """`solve` for right-hand sides `input`, given the matrix's Cholesky factor."""
-    lower = input2.mT if upper else input2
-    halfway = solve_triangular(lower, input, upper=False)
-    return solve_triangular(lower.mT, halfway, upper=True, out=out)
+    system = _system("cholesky_solve", input2.mT if upper else input2, input, left=True)
+    return _cholesky_solve.into(out, *system)
 
 
 @public
