@@ -92,7 +92,7 @@ def test_a_misspelt_name_is_an_ordinary_error():
 
 
 def test_optional_parts_load_on_first_use():
-    heavy = ["torch", "tqdm", "tensorboard", "safetensors", "multiprocessing"]
+    heavy = ["torch", "tqdm", "tensorboard", "safetensors", "multiprocessing", "ml_dtypes"]
     heavy += ["rushlight.distributions", "rushlight.profiler", "rushlight.utils.data"]
     script = (
         f"import sys, rushlight; print([name for name in {heavy} if name in sys.modules]); "

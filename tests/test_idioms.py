@@ -63,6 +63,14 @@ def test_frozen_layers_groups_and_schedules():
     assert_matches(scenario)
 
 
+def test_the_oldest_name_of_the_mean_reduction():
+    def scenario(lib):
+        with pytest.warns(UserWarning, match="elementwise_mean"):
+            return lib.nn.MSELoss(reduction="elementwise_mean")(noise(lib, 3), lib.ones(3))
+
+    assert_matches(scenario)
+
+
 def test_initialising_through_data_and_apply():
     def initialise(module):
         if isinstance(module, nn.Linear):
