@@ -71,8 +71,8 @@ class Plan:
     ) -> None:
         self.name, self.operands, self.fresh, self.results = name, operands, fresh, results
         self.emit, self.writes, self.returns_tuple = emit, writes, returns_tuple
-        self.derivatives: dict[tuple[bool, ...], Any] = {}
-        """Filled in by autograd, for each choice of operands that need a gradient."""
+        self.derivatives: dict[int, Any] = {}
+        """Filled in by autograd, for each choice of operands that need a gradient, as bits."""
         only = results[0] if len(results) == 1 and len(fresh) == 1 and not returns_tuple else None
         self.only_layout = (
             only.layout if only and only[1:] == (0, 0, False) and not writes else None

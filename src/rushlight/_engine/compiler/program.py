@@ -48,7 +48,8 @@ class Program:
         self._first = self._segments[0].ctypes.data
         self._native, _ = runner.entry_point()
         self._pack = struct.Struct("8xqqq" + formats).pack
-        self._is_plain = not (self.checks or self.library_calls)
+        self._report = ctypes.c_int64()
+        self._report_at = ctypes.addressof(self._report)
         self.pool.prepare(start=s.is_parallel)
 
     def _encode(self, instructions: list[int]) -> np.ndarray:
@@ -57,45 +58,58 @@ class Program:
 
     def run(self, arguments: Sequence[Any]) -> None:
         """Raises the check's exception, with `steps_done` set on it, if an index is bad."""
+        if observers or self.library_calls:
+            self._run_with_python(arguments)
+            return
+        home = self._arena
+        arena = home and home.take()
+        try:
+            failed = self._native(self._pack(self._first, arena[0] if arena else 0, self._report_at, *arguments))
+        except struct.error:
+            raise OverflowError("An integer operand does not fit in 64 bits.") from None
+        finally:
+            if home and arena:
+                home.give(arena)
+        if failed:
+            raise self._failure(failed)
+
+    def _failure(self, number: int) -> Exception:
+        check, _ = self.checks[number - 1]
+        return _stopped(check.error(check.message.format(self._report.value)), self.step_of_check[number - 1])
+
+    def _run_with_python(self, arguments: Sequence[Any]) -> None:
         arena = Storage(0, self._arena) if self._arena else None
-        if self._is_plain and not observers:
-            self._native(self._pack(self._first, arena.address if arena else 0, 0, *arguments))
-        elif observers:
-            timings = np.zeros((len(self.labels), runner.TIMING_WORDS), np.int64)
-            timings[:, runner.NEGATED_START] = np.iinfo(np.int64).min
-            timed = [each.copy() for each in self._segments]
-            for each in timed:
-                each[runner.TIMINGS] = timings.ctypes.data
-            try:
-                self._run_segments([each.ctypes.data for each in timed], arena, arguments, timings)
-            finally:
-                for observe in observers:
-                    observe(self, timings)
-        else:
-            rest = [each.ctypes.data for each in self._segments[1:]] if self.library_calls else ()
-            self._run_segments((self._first, *rest), arena, arguments)
+        if not observers:
+            self._run_segments(self._segments, arena, arguments)
+            return
+        timings = np.zeros((len(self.labels), runner.TIMING_WORDS), np.int64)
+        timings[:, runner.NEGATED_START] = np.iinfo(np.int64).min
+        timed = [each.copy() for each in self._segments]
+        for each in timed:
+            each[runner.TIMINGS] = timings.ctypes.data
+        try:
+            self._run_segments(timed, arena, arguments, timings)
+        finally:
+            for observe in observers:
+                observe(self, timings)
 
     def _run_segments(
         self,
-        segments: Sequence[int],
+        segments: Sequence[np.ndarray],
         arena: Storage | None,
         arguments: Sequence[Any],
         timings: np.ndarray | None = None,
     ) -> None:
-        base, report = arena.address if arena else 0, ctypes.c_int64()
+        base = arena.address if arena else 0
         for at, segment in enumerate(segments):
             if at:
                 (call, label), start = self.library_calls[at - 1], time.monotonic_ns()
                 self._call_library(call, base, arguments)
                 if timings is not None:
                     timings[label] = (end := time.monotonic_ns()) - start, -start, end
-            if failed := self._native(
-                self._pack(segment, base, ctypes.addressof(report), *arguments)
-            ):
-                check, _ = self.checks[failed - 1]
-                raise _stopped(
-                    check.error(check.message.format(report.value)), self.step_of_check[failed - 1]
-                )
+            frame = self._pack(segment.ctypes.data, base, self._report_at, *arguments)
+            if failed := self._native(frame):
+                raise self._failure(failed)
 
     def _call_library(self, call: LibraryCall, arena: int, arguments: Sequence[Any]) -> None:
         def array(view: View) -> np.ndarray:

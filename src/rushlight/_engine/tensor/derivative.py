@@ -140,9 +140,11 @@ class Derivative:
         """Give the results of a call their history."""
         if self.outputs:
             results = result if type(result) is tuple else (result,)
-            node = self.node(edges, operands, results, tape)
-            for number, at in enumerate(self.outputs):
-                results[at]._edge, results[at]._requires_grad = (node, number), True
+            node, number = self.node(edges, operands, results, tape), 0
+            for at in self.outputs:
+                each = results[at]
+                each._edge, each._requires_grad = (node, number), True
+                number += 1  # noqa: SIM113 (a hot path)
 
     def node(
         self,

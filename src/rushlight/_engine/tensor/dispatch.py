@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -18,8 +19,9 @@ from ..kernels.steps import Loop, Step
 from . import graph, tracing
 from .derivative import Derivative
 from .execution import LayoutChanged, execute
+from .graph import Edge
 from .state import local, using
-from .tensor import Tensor, rebind
+from .tensor import Tensor
 
 _MOST_PLANS = 8192
 plans: dict[Hashable, Plan] = {}
@@ -59,17 +61,26 @@ class Op(Generic[R]):
             return state.transform.apply(self, operands, settings)
         plan = plans.get(tuple(key)) or self.plan_for(operands, settings)
         try:
-            if tracked and state.grad_enabled and self.differentiable:
-                edges = graph.edges_of(operands)
-                if any(edges):
-                    if plan.writes:
-                        return self.write_with_history(*operands, **settings)
-                    result = execute(plan, operands, state.tape)
-                    self.derivative(plan, edges, settings).record(
-                        edges, operands, result, state.tape
-                    )
-                    return result
-            return execute(plan, operands, state.tape)
+            if not (tracked and state.grad_enabled and self.differentiable):
+                return execute(plan, operands, state.tape)
+            edges: list[Edge | None] = []
+            needs = 0
+            for each in operands:
+                edge = None
+                if isinstance(each, Tensor):
+                    if each._base is not None:
+                        edge = graph.edge_of(each)
+                    elif each._requires_grad:
+                        edge = each._edge or (each, 0)
+                edges.append(edge)
+                needs += needs + (edge is not None)
+            if needs and plan.writes:
+                return self.write_with_history(*operands, **settings)
+            result = execute(plan, operands, state.tape)
+            if needs:
+                derivative = plan.derivatives.get(needs) or self.derivative(plan, edges, settings)
+                derivative.record(edges, operands, result, state.tape)
+            return result
         except LayoutChanged:
             return self(*operands, **settings)
 
@@ -100,10 +111,10 @@ class Op(Generic[R]):
 
     def derivative(self, plan: Plan, edges: Sequence[Any], settings: Settings) -> Derivative:
         needs = tuple(map(bool, edges))
-        found: Derivative | None = plan.derivatives.get(needs)
-        if found is None:
-            found = plan.derivatives[needs] = Derivative(self, plan, needs, settings, Composite)
-        return found
+        bits = functools.reduce(lambda bits, needed: 2 * bits + needed, needs, 0)
+        if bits not in plan.derivatives:
+            plan.derivatives[bits] = Derivative(self, plan, needs, settings, Composite)
+        return plan.derivatives[bits]
 
     def make_plan(self, operands: Operands, settings: Settings) -> Plan:
         raise NotImplementedError
@@ -124,14 +135,24 @@ class Op(Generic[R]):
         if state.transform:
             with_copy = [each.clone() if each is out else each for each in operands]
             return out.copy_(self(*with_copy, **settings))
-        if not out._layout.numel and not any(each is out for each in operands):
-            (result,) = filter(None, self.plan_for(operands, settings).results)
-            rebind(out, out.new_empty(result.layout.shape))
+        for each in operands:
+            if each is out:
+                break
+        else:
+            self._resize(out, operands, settings)
         if state.grad_enabled and (graph.edge_of(out) or any(graph.edges_of(operands))):
             self._into_with_history(out, operands, settings)
         else:
             self._write(out, operands, settings)
         return out
+
+    def _resize(self, out: Tensor, operands: Sequence[Any], settings: Settings) -> None:
+        (result,) = filter(None, self.plan_for(operands, settings).results)
+        if out.shape != result.layout.shape:
+            if out.numel():
+                message = f"{self.name}: `out` is {out._layout}, and is resized to {result.layout}."
+                warnings.warn(message, stacklevel=4)
+            out.resize_(result.layout.shape)
 
     def _write(self, out: Tensor, operands: Sequence[Any], settings: Settings) -> None:
         places = tuple([at for at, each in enumerate(operands) if each is out])

@@ -112,9 +112,10 @@ class Tensor(Methods):
     @overload
     def size(self) -> Size: ...
     @overload
-    def size(self, dim: int) -> int: ...
-    def size(self, dim: int | None = None) -> Size | int:
+    def size(self, dim: int = ..., *, axis: int = ...) -> int: ...
+    def size(self, dim: int | None = None, *, axis: int | None = None) -> Size | int:
         """The shape, or the extent of one dimension."""
+        dim = axis if dim is None else dim
         return self._layout.shape if dim is None else self._layout.shape[self._existing(dim)]
 
     @overload
