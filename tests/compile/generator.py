@@ -12,6 +12,8 @@ EXTENTS = {
     "tiny": ([1, 2, 3, 4], [1, 2, 3, 4], [1, 3, 4, 5], [2, 4, 5]),
     "medium": ([1, 3, 8], [3, 8, 17, 32], [6, 7, 12], [6, 9, 17]),
     "large": ([12, 16, 19, 32], [16, 19, 32], [14, 16, 17], [16, 18, 21]),
+    "narrow": ([5000, 8191, 9001], [1, 2, 3, 10], [1, 1, 2], [3, 3, 4, 10]),
+    "network": ([1, 6, 16, 23], [3, 16, 32, 40, 64], [7, 8, 14], [8, 9, 16]),
 }
 SMOOTH = [
     "{x}.tanh()", "{x}.sigmoid()", "{x}.sin()", "-{x}", "{x} * (call + 2) / 4", "{x} + 0.5",
@@ -19,7 +21,7 @@ SMOOTH = [
     "{x} - {y}", "{x} * {y}", "{y} * {x} + {z}", "{x} / ({y} * {y} + 1)", "{x}.lerp({y}, 0.25)",
     "{x}.detach().relu()", "fw.ones_like({x})", "{x} - {x}.mean({d}, keepdim=True)",
     "{x} + {x}.detach().amax({d}, keepdim=True)", "{x} * {y}.mean()", "{x}.softmax({d})",
-    "{x}.cumsum({d}) / {n}", "{x}.flip({d})", "{x}.roll(1, {d})",
+    "{x}.cumsum({d}) / {n}", "{x}.flip({d}).contiguous()", "{x}.roll(1, {d}).contiguous()",
     "{x}.detach().sort({d})[0].contiguous()", "{x}.double().mul(3).to({x}.dtype)",
     "{x}.masked_fill(fw.arange({x}.shape[-1]) % 3 == 1, 0.5).contiguous()", "{x}.tril()",
     "F.scaled_dot_product_attention({x}, {x}.cos(), {x}).contiguous()", "{x}.log_softmax({d})",
@@ -59,7 +61,8 @@ class Writer:
         self.numbers = itertools.count()
         self.shape = tuple(rng.choice(each) for each in EXTENTS[size])
         self.tensors, self.leaves, self.arrays = [], [], []
-        self.learns = rng.random() < 0.6
+        self.is_network = size == "network"
+        self.learns = self.is_network or rng.random() < 0.6
 
     def attempt(self, lines, line):
         try:
@@ -106,6 +109,8 @@ class Writer:
             pairs = zip(shape[::-1], y.shape[::-1], strict=False)
             return y.ndim <= len(shape) and all(b in (a, 1) for a, b in pairs)
 
+        if ("@" in template or "attention" in template) and max(shape[-2:], default=0) > 99:
+            template = "{x}.cos()"  # its square would be huge
         y, z, extent = self.pick(fits), self.pick(fits), (*shape, 1)[dim]
         return template.format(x=x, y=y, z=z, d=dim, n=extent)
 
@@ -117,6 +122,7 @@ class Writer:
                 state = f"F.avg_pool2d({state}, 3, 1, 1)"
             program.lasting.append(self.define(program.setup, state, "s"))
         self.tensors += program.lasting
+        program.before += [f"{x} = {x}.detach()" for x in program.lasting]
         if rng.random() < 0.4:  # arguments whose overlap changes from call to call
             for start in rng.sample(["call % 2", "0", "1", "call // 3"], 2):
                 if name := self.define(
@@ -134,6 +140,11 @@ class Writer:
     def elementwise(self):
         kinked = KINKED * 2 if self.program.dtype == "float64" else []
         self.value(self.filled(self.random.choice(SMOOTH + kinked)))
+
+    def activation(self):
+        forms = ["{x}.relu()", "F.relu6({x} + {y})", "{x}.mul(2).relu_()"]
+        smooth = ["F.gelu({x})", "F.silu({x} + {y})"]
+        self.value(self.filled(self.random.choice(forms if self.program.dtype == "float64" else smooth)))
 
     def view(self):
         x, rng = self.pick(lambda x: x.ndim), self.random
@@ -170,6 +181,8 @@ class Writer:
         if self.names[x].ndim < 2:
             return
         *_, rows, depth = self.names[x].shape
+        if self.names[x].numel() * min(rows, depth) > 3e7:
+            return
         width = rng.choice([1, 5, min(depth, 64)])
         form = rng.randrange(4)
         if form == 0:
@@ -266,13 +279,17 @@ class Writer:
             self.product: 2, self.lookup: 2, self.read: 0.7, self.numpy: 2 if self.arrays else 0.3,
             self.backward: 0.5, self.interrupt: 0.2,
         }  # fmt: skip
+        if self.is_network:
+            weights |= {self.layer: 40, self.activation: 25, self.backward: 0, self.interrupt: 0}
         mixed = [each * rng.choice([0.2, 1, 1, 2]) for each in weights.values()]
         for action in rng.choices(list(weights), mixed, k=length):
             action()
         made = self.tensors[len(inputs) :]
         program.returned = [x for x in made if x == made[-1] or rng.random() < 0.2]
         self.backward(*rng.choice([(), (), (program.after, program.returned)]))
-        program.after += [f"see({x})" for x in program.returned + inputs]
+        for x in self.leaves if rng.random() < 0.5 and not program.after else ():
+            self.attempt(program.body, f"if {x}.grad is not None: {x}.data.sub_({x}.grad / 8)")
+        program.after += [f"see({x})" for x in program.returned + inputs + self.leaves]
         program.after += [f"see({x}.grad)" for x in self.leaves]
         return program
 

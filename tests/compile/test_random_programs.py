@@ -11,7 +11,7 @@ from compile.programs import assert_same, observe
 
 import rushlight as rl
 
-SEEDS = {"tiny": 25, "medium": 10, "large": 12}
+SEEDS = {"tiny": 20, "medium": 8, "large": 10, "narrow": 4, "network": 4}
 CASES = [
     (size, seed)
     for size, count in SEEDS.items()

@@ -9,7 +9,7 @@ import numpy as np
 
 from rushlight._engine.compiler.program import Program
 from rushlight._engine.devices.cpu.runner import ELAPSED, END, NEGATED_START
-from rushlight._engine.kernels.expressions import Buffer, Sliding, View
+from rushlight._engine.kernels.expressions import Buffer, View
 from rushlight._engine.kernels.steps import Step, Tiles
 from rushlight.profiler._events import FunctionEvent
 
@@ -50,15 +50,14 @@ def _parts(whole: Step) -> list[list[tuple[Step, int]]]:
     """For each event, the steps that it covers and how often each runs."""
     if not isinstance(whole, Tiles):
         return [[(whole, 1)]]
-    return [
-        [(step, whole.count), *[(last, 1) for last in whole.last[at : at + 1]]]
-        for at, step in enumerate(whole.body)
-    ]
+    body, last = [(step, whole.count) for step in whole.body], [(step, 1) for step in whole.last]
+    if len(body) == len(last):
+        return [list(pair) for pair in zip(body, last, strict=True)]
+    return [[each] for each in body + last]
 
 
 def _buffer(view: View) -> Buffer | None:
-    source = view.source.source if isinstance(view.source, Sliding) else view.source
-    return source if isinstance(source, Buffer) else None
+    return view.base if isinstance(view.base, Buffer) else None
 
 
 def _add_work(event: FunctionEvent, runs: list[tuple[Step, int]], allocated: set[Buffer]) -> None:
