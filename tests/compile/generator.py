@@ -142,9 +142,11 @@ class Writer:
         self.value(self.filled(self.random.choice(SMOOTH + kinked)))
 
     def activation(self):
-        forms = ["{x}.relu()", "F.relu6({x} + {y})", "{x}.mul(2).relu_()"]
+        forms = ["{x}.relu()", "({x} + {y}).clamp(0, 6)", "{x}.mul(2).relu_()"]
         smooth = ["F.gelu({x})", "F.silu({x} + {y})"]
-        self.value(self.filled(self.random.choice(forms if self.program.dtype == "float64" else smooth)))
+        self.value(
+            self.filled(self.random.choice(forms if self.program.dtype == "float64" else smooth))
+        )
 
     def view(self):
         x, rng = self.pick(lambda x: x.ndim), self.random
