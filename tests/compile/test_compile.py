@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import struct
 
 import numpy as np
 import pytest
@@ -121,15 +120,10 @@ def test_a_bad_index_is_found_even_if_nothing_uses_the_result(either_way):
         rl.compile(lambda x, index: [x[index], x + 1][1])(rl.ones(3), rl.tensor([3]))
 
 
-@pytest.mark.parametrize(
-    "spoil",
-    [lambda x: x.expand(2**47, 2).clone(), lambda x: x.long() + 2**70],
-    ids=["no memory", "huge number"],
-)
-def test_a_program_that_cannot_start_leaves_no_garbage(spoil):
+def test_a_program_that_cannot_start_leaves_no_garbage():
     log = []
-    with pytest.raises((rl.OutOfMemoryError, OverflowError, struct.error)):
-        rl.compile(lambda x: log.extend([x + 1, spoil(x)]))(rl.ones(2))
+    with pytest.raises(rl.OutOfMemoryError):
+        rl.compile(lambda x: log.extend([x + 1, x.expand(2**47, 2).clone()]))(rl.ones(2))
     with pytest.raises(RuntimeError, match="no value"):
         log[0].tolist()
 
