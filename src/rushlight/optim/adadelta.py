@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from rushlight._engine.api import Tensor, composite
+from rushlight._engine.tensor.many import for_each
 from rushlight.optim.common import FirstOrderOptimizer, descent_gradient
-from rushlight.optim.optimizer import Group, Params
+from rushlight.optim.optimizer import Group, Pairs, Params
 
 
 @composite
@@ -59,14 +60,14 @@ class Adadelta(FirstOrderOptimizer):
             differentiable=differentiable,
         )
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        state = self.state[param] or self._start(param, "square_avg", "acc_delta")
-        _adadelta(
-            param,
-            grad,
-            state["step"],
-            state["square_avg"],
-            state["acc_delta"],
+    def _update(self, pairs: Pairs, group: Group) -> None:
+        rows = []
+        for param, grad in pairs:
+            state = self.state[param] or self._start(param, "square_avg", "acc_delta")
+            rows.append((param, grad, state["step"], state["square_avg"], state["acc_delta"]))
+        for_each(
+            _adadelta,
+            rows,
             group["lr"],
             group["rho"],
             group["eps"],

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from rushlight._engine.api import Tensor, composite
+from rushlight._engine.tensor.many import for_each
 from rushlight.optim.common import FirstOrderOptimizer, descent_gradient, new_state
-from rushlight.optim.optimizer import Group, Params, State
+from rushlight.optim.optimizer import Group, Pairs, Params, State
 
 
 @composite
@@ -63,13 +64,14 @@ class Adagrad(FirstOrderOptimizer):
         state["sum"] = new_state(param, self.defaults["initial_accumulator_value"])
         return state
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        state = self.state[param] or self._start_sum(param)
-        _adagrad(
-            param,
-            grad,
-            state["step"],
-            state["sum"],
+    def _update(self, pairs: Pairs, group: Group) -> None:
+        rows = []
+        for param, grad in pairs:
+            state = self.state[param] or self._start_sum(param)
+            rows.append((param, grad, state["step"], state["sum"]))
+        for_each(
+            _adagrad,
+            rows,
             group["lr"],
             group["lr_decay"],
             group["eps"],

@@ -6,8 +6,9 @@ from typing import Any
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
+from rushlight._engine.tensor.many import for_each
 from rushlight.optim.common import FirstOrderOptimizer, descent_gradient
-from rushlight.optim.optimizer import Group, Params
+from rushlight.optim.optimizer import Group, Pairs, Params
 
 
 def track_moments(
@@ -92,17 +93,16 @@ class Adam(FirstOrderOptimizer):
             decoupled_weight_decay=decoupled_weight_decay,
         )
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        state = self.state[param] or self._start(param, "exp_avg", "exp_avg_sq")
-        peak = self._optional(state, "max_exp_avg_sq", param) if group["amsgrad"] else None
+    def _update(self, pairs: Pairs, group: Group) -> None:
+        rows = []
+        for param, grad in pairs:
+            state = self.state[param] or self._start(param, "exp_avg", "exp_avg_sq")
+            peak = self._optional(state, "max_exp_avg_sq", param) if group["amsgrad"] else None
+            rows.append((param, grad, state["step"], state["exp_avg"], state["exp_avg_sq"], peak))
         beta1, beta2 = group["betas"]
-        _adam(
-            param,
-            grad,
-            state["step"],
-            state["exp_avg"],
-            state["exp_avg_sq"],
-            peak,
+        for_each(
+            _adam,
+            rows,
             group["lr"],
             beta1,
             beta2,

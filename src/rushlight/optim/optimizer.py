@@ -13,6 +13,7 @@ from rushlight._engine.api import Tensor
 
 Group = dict[str, Any]
 State = dict[str, Any]
+Pairs = list[tuple[Tensor, Tensor]]
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
 
 
@@ -20,7 +21,7 @@ class Optimizer:
     """Updates parameters from their gradients.
 
     `params` holds tensors, named tensors, or groups: dictionaries with "params" and any settings
-    that differ from `defaults`. A subclass defines `_update` for one parameter, or its own `step`.
+    that differ from `defaults`. A subclass defines `_update` for one group, or its own `step`.
     """
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
@@ -56,14 +57,11 @@ class Optimizer:
                 loss = closure()
         with rl.no_grad():
             for group in self.param_groups:
-                for param in group["params"]:
-                    grad = param._grad
-                    if grad is not None:
-                        self._update(param, grad, group)
+                self._update([(x, x._grad) for x in group["params"] if x._grad is not None], group)
         return loss
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        """Move one parameter, with the settings of its group. Gradient recording is off."""
+    def _update(self, pairs: Pairs, group: Group) -> None:
+        """Move parameters of one group, each by its gradient. Gradient recording is off."""
         raise NotImplementedError(f"{type(self).__name__} defines neither step nor _update")
 
     def add_param_group(self, param_group: Group) -> None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
+from rushlight._engine.tensor.many import for_each
 from rushlight.optim.adam import track_moments
 from rushlight.optim.common import FirstOrderOptimizer
-from rushlight.optim.optimizer import Group, Params
+from rushlight.optim.optimizer import Group, Pairs, Params
 
 
 @composite
@@ -66,15 +67,15 @@ class RAdam(FirstOrderOptimizer):
             differentiable=differentiable,
         )
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        state = self.state[param] or self._start(param, "exp_avg", "exp_avg_sq")
+    def _update(self, pairs: Pairs, group: Group) -> None:
+        rows = []
+        for param, grad in pairs:
+            state = self.state[param] or self._start(param, "exp_avg", "exp_avg_sq")
+            rows.append((param, grad, state["step"], state["exp_avg"], state["exp_avg_sq"]))
         beta1, beta2 = group["betas"]
-        _radam(
-            param,
-            grad,
-            state["step"],
-            state["exp_avg"],
-            state["exp_avg_sq"],
+        for_each(
+            _radam,
+            rows,
             group["lr"],
             beta1,
             beta2,

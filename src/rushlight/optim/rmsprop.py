@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from rushlight._engine.api import Tensor, composite
+from rushlight._engine.tensor.many import for_each
 from rushlight.optim.common import FirstOrderOptimizer, descent_gradient
-from rushlight.optim.optimizer import Group, Params
+from rushlight.optim.optimizer import Group, Pairs, Params
 
 
 @composite
@@ -66,17 +67,18 @@ class RMSprop(FirstOrderOptimizer):
             differentiable=differentiable,
         )
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        state = self.state[param] or self._start(param, "square_avg")
-        velocity = self._optional(state, "momentum_buffer", param) if group["momentum"] else None
-        mean = self._optional(state, "grad_avg", param) if group["centered"] else None
-        _rmsprop(
-            param,
-            grad,
-            state["step"],
-            state["square_avg"],
-            mean,
-            velocity,
+    def _update(self, pairs: Pairs, group: Group) -> None:
+        rows = []
+        for param, grad in pairs:
+            state = self.state[param] or self._start(param, "square_avg")
+            velocity = (
+                self._optional(state, "momentum_buffer", param) if group["momentum"] else None
+            )
+            mean = self._optional(state, "grad_avg", param) if group["centered"] else None
+            rows.append((param, grad, state["step"], state["square_avg"], mean, velocity))
+        for_each(
+            _rmsprop,
+            rows,
             group["lr"],
             group["alpha"],
             group["eps"],

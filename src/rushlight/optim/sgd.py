@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from rushlight._engine.api import Tensor, composite
+from rushlight._engine.tensor.many import for_each
 from rushlight._engine.tensor.state import flush
 from rushlight.optim.common import FirstOrderOptimizer, descent_gradient, new_state
-from rushlight.optim.optimizer import Group, Params
+from rushlight.optim.optimizer import Group, Pairs, Params
 
 
 @composite
@@ -68,28 +69,23 @@ class SGD(FirstOrderOptimizer):
             fused=fused,
         )
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        momentum, weight_decay = group["momentum"], group["weight_decay"]
+    def _update(self, pairs: Pairs, group: Group) -> None:
+        lr, momentum, weight_decay = group["lr"], group["momentum"], group["weight_decay"]
         if not (momentum or weight_decay or group["maximize"]):
-            _descend(param, grad, group["lr"])  # small models feel the cost of each operand
+            for_each(_descend, pairs, lr)  # small models feel the cost of each operand
             return
-        velocity, dampening = None, group["dampening"]
-        if momentum:
-            state = self.state[param]
-            velocity = state.get("momentum_buffer")
-            if velocity is None:
-                if dampening:  # a step that fails must not count as the first
-                    flush()
-                velocity = state["momentum_buffer"] = new_state(param)
-                dampening = 0  # the first gradient enters whole
-        _sgd(
-            param,
-            grad,
-            velocity,
-            group["lr"],
-            momentum,
-            dampening,
-            weight_decay or None,
-            nesterov=group["nesterov"],
-            maximize=group["maximize"],
-        )
+        by_dampening: dict[float, list[tuple[Tensor | None, ...]]] = {}
+        for param, grad in pairs:
+            velocity, dampening = None, group["dampening"]
+            if momentum:
+                state = self.state[param]
+                velocity = state.get("momentum_buffer")
+                if velocity is None:
+                    if dampening:  # a step that fails must not count as the first
+                        flush()
+                    velocity = state["momentum_buffer"] = new_state(param)
+                    dampening = 0  # the first gradient enters whole
+            by_dampening.setdefault(dampening, []).append((param, grad, velocity))
+        settings = {"nesterov": group["nesterov"], "maximize": group["maximize"]}
+        for dampening, rows in by_dampening.items():
+            for_each(_sgd, rows, lr, momentum, dampening, weight_decay or None, **settings)

@@ -70,6 +70,9 @@ class Plan:
         returns_tuple: bool = False,
     ) -> None:
         self.name, self.operands, self.fresh, self.results = name, operands, fresh, results
+        # Dispatch unpacks these on every call, which is quickest for plain tuples.
+        self.plain_fresh: list[Any] = [tuple(each) for each in fresh]
+        self.plain_results: list[Any] = [each and tuple(each) for each in results]
         self.emit, self.writes, self.returns_tuple = emit, writes, returns_tuple
         self.derivatives: dict[int, Any] = {}
         """Filled in by autograd, for each choice of operands that need a gradient, as bits."""

@@ -64,7 +64,9 @@ class Program:
         home = self._arena
         arena = home and home.take()
         try:
-            failed = self._native(self._pack(self._first, arena[0] if arena else 0, self._report_at, *arguments))
+            failed = self._native(
+                self._pack(self._first, arena[0] if arena else 0, self._report_at, *arguments)
+            )
         except struct.error:
             raise OverflowError("An integer operand does not fit in 64 bits.") from None
         finally:
@@ -75,7 +77,9 @@ class Program:
 
     def _failure(self, number: int) -> Exception:
         check, _ = self.checks[number - 1]
-        return _stopped(check.error(check.message.format(self._report.value)), self.step_of_check[number - 1])
+        return _stopped(
+            check.error(check.message.format(self._report.value)), self.step_of_check[number - 1]
+        )
 
     def _run_with_python(self, arguments: Sequence[Any]) -> None:
         arena = Storage(0, self._arena) if self._arena else None

@@ -46,11 +46,9 @@ class Replayer:
 
     def __call__(self, tape: Tape) -> None:
         entries, arguments = tape.entries, tape.arguments
-        fresh = [each() for each in tape.fresh]
-        fresh = [each if each and each.tape is tape else None for each in fresh]
-        live = tuple([each is not None for each in fresh])
+        fresh = [each if (each := ref()) and each.tape is tape else None for ref in tape.fresh]
+        kept, live = list(filter(None, fresh)), tuple(map(bool, fresh))
         key = (*entries, live, *tape.aliases)
-        kept = [each for each in fresh if each]
         try:
             compilation = programs.get(key) or self._compile(key, tape, live)
             if compilation is None:

@@ -48,37 +48,50 @@ class Tape:
         self.aliases: list[Alias] = []
         self.fresh: list[weakref.ref[Storage]] = []
         self.written: list[Storage] = []
-        self.read: dict[Storage, list[tuple[int, int]]] = {}
-        """For each older storage, the slots that point into it and their offsets."""
+        self.read: dict[Storage, int] = {}
+        """For each older storage, the first slot that points into it."""
+        self.read_again: dict[Storage, list[int]] = {}
+        """The other slots, which point elsewhere in it."""
 
     def record(self, plan: Plan, operands: Sequence[Any]) -> list[Storage]:
         """Append an entry, and return the storages that it will fill."""
         with self.lock:
-            arguments = self.arguments
+            arguments, read = self.arguments, self.read
             entry: list[Any] = [plan]
-            before = len(arguments)
-            for operand, layout in zip(operands, plan.operands):  # noqa: B905 (a hot path)
-                if layout is None:
+            before = slots = len(arguments)
+            for operand in operands:
+                if operand is None:
                     entry.append(None)
                     continue
-                storage = getattr(operand, "_storage", None) if layout.weak else operand._storage
-                if storage is None:
-                    entry.append(len(arguments))
-                    arguments.append(operand)
+                storage = getattr(operand, "_storage", None)
+                if storage is None:  # a number
+                    pass
                 elif storage.tape is self:
                     offset = operand._offset - storage.anchor
                     entry.append((storage.slot, offset) if offset else storage.slot)
+                    continue
                 elif storage.address is None or storage.exports:
                     self._roll_back(before)
                     raise Unavailable
                 else:
-                    entry.append(self._slot_for(storage, operand._offset))
+                    # The offset is part of the argument, so slicing a data set changes no tape.
+                    operand = storage.address + operand._offset
+                    slot = read.setdefault(storage, slots)
+                    if slot != slots:
+                        if arguments[slot] == operand:
+                            entry.append(slot)
+                            continue
+                        self.read_again.setdefault(storage, []).append(slots)
+                entry.append(slots)
+                arguments.append(operand)
+                slots += 1
             for at in plan.writes:
-                if operands[at]._storage.tape is not self:
-                    self._claim(operands[at]._storage)
+                storage = operands[at]._storage
+                if storage.tape is not self:
+                    self._claim(storage)
             self.entries.append(tuple(entry))
             created, fresh = [], self.fresh
-            for nbytes, home, arrangement in plan.fresh:
+            for nbytes, home, arrangement in plan.plain_fresh:
                 storage = Storage(nbytes, home, self)
                 storage.slot, storage.anchor = ~len(fresh), 0
                 if arrangement:
@@ -87,32 +100,23 @@ class Tape:
                 created.append(storage)
             return created
 
-    def _slot_for(self, storage: Storage, offset: int) -> int:
-        """Offsets into what is only read are arguments, so slicing a data set changes no tape."""
-        slot, known = len(self.arguments), self.read.get(storage)
-        if known is None:
-            self.read[storage] = [(slot, offset)]
-        elif known[0][1] == offset:
-            return known[0][0]
-        else:
-            known.append((slot, offset))
-        self.arguments.append(storage.address + offset)
-        return slot
-
     def _claim(self, storage: Storage) -> None:
         """Take charge of an older storage that is about to be written."""
-        (base, anchor), *others = self.read[storage]
-        if others:
-            self.aliases += [Alias(slot, base, offset - anchor) for slot, offset in others]
-        storage.tape, storage.slot, storage.anchor, storage.address = self, base, anchor, None
+        storage.slot = base = self.read[storage]
+        address = self.arguments[base]
+        if storage in self.read_again:
+            self.aliases += [
+                Alias(x, base, self.arguments[x] - address) for x in self.read_again[storage]
+            ]
+        storage.anchor = address - storage.address
+        storage.tape, storage.address = self, None
         self.written.append(storage)
 
     def _roll_back(self, length: int) -> None:
         del self.arguments[length:]
-        for storage, known in list(self.read.items()):
-            known[:] = [each for each in known if each[0] < length]
-            if not known:
-                del self.read[storage]
+        self.read = {storage: slot for storage, slot in self.read.items() if slot < length}
+        for slots in self.read_again.values():
+            slots[:] = [slot for slot in slots if slot < length]
 
     def flush(self) -> None:
         """Run what has been recorded, so that every value can be read."""

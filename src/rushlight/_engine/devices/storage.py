@@ -53,28 +53,22 @@ class Storage:
 
     def __init__(self, nbytes: int, home: Bin | None = None, tape: Tape | None = None) -> None:
         """With a `tape`, the memory is claimed only if that tape turns out to need it."""
-        self.nbytes, self.tape = nbytes, tape
+        self.nbytes = nbytes
+        self.tape = tape
         self.address = self.block = None
-        self.home = home or bin_for(nbytes)
+        self.home = home = home or bin_for(nbytes)
         if tape is None:
-            self.allocate()
+            self.block = block = home.take()
+            self.address = block[0]
 
     def allocate(self) -> int:
-        home: Any = self.home
-        try:
-            self.block = block = home.free.pop()
-        except IndexError:
-            self.block = block = home.grow()
-        self.address = block[0]
-        return self.address
+        self.block = block = self.home.take()  # type: ignore[union-attr]
+        self.address = address = block[0]
+        return address
 
     def __del__(self) -> None:
-        block, home = self.block, self.home
-        if block and home:
-            if len(home.free) < home.limit:
-                home.free.append(block)
-            else:
-                home.owned -= 1
+        if self.block and self.home:
+            self.home.give(self.block)
 
     @classmethod
     def borrowed(cls, address: int, nbytes: int, owner: Any) -> Storage:

@@ -10,6 +10,7 @@ import heapq
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from ..compiler.tape import Tape
 from ..core.errors import AutogradError
@@ -18,6 +19,8 @@ from . import graph
 from .graph import Edge, Gradients, Hook, Node, ancestry, edge_of
 from .state import local, using
 from .tensor import Tensor, alias
+
+_ONE: Any = 1.0
 
 
 def lent(grad: Tensor) -> Tensor:
@@ -169,8 +172,9 @@ def accumulate(tensor: Tensor, grad: Tensor) -> None:
 
 
 def _roots(
-    outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]
+    outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], as_number: bool = False
 ) -> tuple[list[Edge], list[Tensor]]:
+    """With `as_number`, a seed of 1 that only the engine will see is not made a tensor."""
     if len(outputs) != len(seeds):
         raise AutogradError(
             f"Got {len(outputs)} tensors to differentiate and {len(seeds)} gradients."
@@ -191,7 +195,14 @@ def _roots(
                     f"grad can be implicitly created only for scalar outputs, and this one is "
                     f"{output._layout}. Reduce it with .sum() or .mean(), or pass a gradient."
                 )
-            seed = output._new_like(output._layout, 1)
+            source = edge[0]
+            is_unseen = (
+                as_number
+                and isinstance(source, Node)
+                and source.takes_numbers
+                and source.hooks is None
+            )
+            seed = _ONE if is_unseen else output._new_like(output._layout, 1)
         elif not isinstance(seed, Tensor):
             raise TypeError(f"A gradient must be a Tensor or None, not {type(seed).__name__}.")
         elif seed.shape != output.shape:
@@ -221,7 +232,9 @@ def backward(
 ) -> None:
     """Add the outputs' gradients to `.grad` of the `inputs`, or of all leaves."""
     state = local.state
-    roots, grads = _roots(outputs, seeds)
+    roots, grads = _roots(
+        outputs, seeds, as_number=not (create_graph or inputs or len(outputs) > 1)
+    )
     owners = None if inputs is None else dict(zip(_wanted(inputs), inputs, strict=True))
     tape, was_enabled, state.grad_enabled = state.tape, state.grad_enabled, create_graph
     try:

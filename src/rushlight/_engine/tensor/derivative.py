@@ -88,8 +88,12 @@ class Derivative:
             ]
             grads: list[Any] = [None] * (len(values) - self.operands)
             for at, grad in zip(self.outputs, given, strict=True):
+                of = self.layouts[self.operands + at]
+                is_number = grad is not None and grad._layout.weak
                 grads[at] = (
-                    like._new_like(self.layouts[self.operands + at], 0) if grad is None else grad
+                    like._new_like(of, grad if is_number else 0)
+                    if grad is None or is_number
+                    else grad
                 )
             found = [*differentiate(values, grads), *[None] * self.operands]
             return tuple(
@@ -177,6 +181,7 @@ def _conformed(grad: Tensor | None, operand: Layout) -> Tensor | None:
 class OpNode(Node):
     __slots__ = ("derivative", "saved", "versions")
 
+    takes_numbers = True
     derivative: Derivative
     saved: list[Any] | None
     versions: list[tuple[Tensor, int]]

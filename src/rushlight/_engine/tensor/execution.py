@@ -37,7 +37,7 @@ def execute(plan: Plan, operands: Sequence[Any], tape: Tape | None) -> Any:
             _settle_all(operands)
             return execute(plan, operands, None)
         created = []
-        for nbytes, home, arrangement in plan.fresh:
+        for nbytes, home, arrangement in plan.plain_fresh:
             created.append(storage := Storage(nbytes, home))
             arguments.append(storage.address)
             if arrangement:
@@ -57,7 +57,7 @@ def execute(plan: Plan, operands: Sequence[Any], tape: Tape | None) -> Any:
 
 def _results(plan: Plan, operands: Sequence[Any], created: list[Storage]) -> Any:
     results: list[Tensor | None] = []
-    for each in plan.results:
+    for each in plan.plain_results:
         if each is None:
             results.append(None)
             continue
@@ -75,21 +75,16 @@ def _results(plan: Plan, operands: Sequence[Any], created: list[Storage]) -> Any
 
 def _prepare_writes(plan: Plan, operands: Sequence[Any]) -> Sequence[Any]:
     """Count the writes, and copy any operand that they would change while it is being read."""
+    storages = [each._storage for each in operands if isinstance(each, Tensor)]
+    may_overlap = len(set(storages)) < len(storages)
     for at in plan.writes:
         target = operands[at]
-        storage = target._storage
         target._counter[0] += 1
-        if storage.moved:
+        if target._storage.moved:
             _settle_all(operands)
-        sharing = 0
-        for other in operands:
-            if isinstance(other, Tensor):
-                sharing += other._storage is storage or (
-                    storage.exports and _overlap(storage, other._storage)
-                )
-        if sharing > 1:
-            return _with_copies(plan, operands)
-    return operands
+        if target._storage.exports:
+            may_overlap = True
+    return _with_copies(plan, operands) if may_overlap else operands
 
 
 def _overlap(first: Storage, second: Storage) -> bool:
@@ -101,8 +96,6 @@ def _overlap(first: Storage, second: Storage) -> bool:
 
 def _with_copies(plan: Plan, operands: Sequence[Any]) -> list[Any]:
     targets = [operands[at] for at in plan.writes]
-    for target in targets:
-        target._counter[0] += 1
     return [
         _copied(each)
         if isinstance(each, Tensor)

@@ -28,6 +28,8 @@ class Node:
     __slots__ = ("__dict__", "edges", "sequence")
 
     outputs = 1
+    takes_numbers = False
+    """Whether a Python number can stand for a gradient of one element."""
     hooks: dict[int, list[Hook]] | None = None
     """For each output, what to call with its gradient. None if no code of the user's runs here."""
     replayer: Any = None

@@ -26,7 +26,7 @@ class Block(NamedTuple):
 
 
 class Bin:
-    """The free blocks of one size. Takers pop from `free`; givers append while under `limit`."""
+    """The free blocks of one size. It keeps no more than `limit` of them."""
 
     __slots__ = ("free", "limit", "nbytes", "owned")
 
@@ -35,6 +35,18 @@ class Bin:
         self.free: list[Block] = []
         self.limit = (_SMALL_BIN_BYTES if nbytes <= _SMALL else _LARGE_BIN_BYTES) // nbytes
         self.owned = 0
+
+    def take(self) -> Block:
+        try:
+            return self.free.pop()
+        except IndexError:
+            return self.grow()
+
+    def give(self, block: Block) -> None:
+        if len(self.free) < self.limit:
+            self.free.append(block)
+        else:
+            self.owned -= 1
 
     def grow(self) -> Block:
         """Get one more block from the system."""

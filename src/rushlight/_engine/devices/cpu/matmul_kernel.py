@@ -13,7 +13,6 @@ from ...kernels.target import Target
 from ...kernels.values import Value, add_pair_products, fma, minimum, where
 from .caches import LINE_BYTES
 
-
 MOST_ROWS = 8
 """Each row of a tile takes an address register."""
 

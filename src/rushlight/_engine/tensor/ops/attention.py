@@ -40,7 +40,8 @@ class _Blocks:
         shape = (*self.lead, self.queries, self.keys)
         if mask is not None and shapes.broadcast("attention", shape, mask.shape) != shape:
             raise ShapeError(
-                f"attention: the mask is {mask._layout}, but must broadcast to the scores' shape, {shape}."
+                f"attention: the mask is {mask._layout}, but must broadcast to the scores' shape, "
+                f"{shape}."
             )
         self.mask = None if mask is None else mask.expand(shape)
         self.size = 64 if is_causal and self.queries <= 512 else 128

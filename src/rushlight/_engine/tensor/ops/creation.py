@@ -16,7 +16,7 @@ from ...kernels.steps import Loop, Step
 from ..dispatch import Primitive, composite
 from ..exchange import as_dtype, check_representable, tensor
 from ..state import local
-from ..tensor import Number, Tensor, tensor_methods
+from ..tensor import Tensor, tensor_methods
 from .copying import behind_batch
 from .forms import Operand, written
 from .queries import layout as Storing
@@ -225,7 +225,7 @@ def eye(
 
 @tensor_methods
 class CreationMethods:
-    def _new_like(self: Any, of: Layout, value: Number | None = None) -> Tensor:
+    def _new_like(self: Any, of: Layout, value: Operand | None = None) -> Tensor:
         """A dense tensor that is arranged as `of` is."""
         if not of.is_contiguous or of.permuted or of.weak:
             of = dense(of.dtype, of.shape, of.order, of.physical_order)
