@@ -98,7 +98,8 @@ def _turned(body: list[Step]) -> list[Step]:
 
     result: list[Step] = []
     outside = {base for base in matrices if isinstance(base, Buffer) and not base.private}
-    unread, written = set(outside), {}
+    unread = set(outside)
+    written: dict[Buffer, tuple[str, ...]] = {}
     for loop in loops:
         for base in dict.fromkeys(view.base for view in loop.reads):
             if base in unread and isinstance(base, Buffer):

@@ -263,7 +263,7 @@ _BFLOAT = _BFloat()
 
 
 def add_pair_products(a: Value, b: Value, total: Value) -> Value:
-    """`total` plus, in each lane, the dot product of the two bfloat16 that `a` and `b` hold there."""
+    """`total` plus, in each lane, the dot product of the bfloat16 pairs in `a` and `b`."""
     halves = [a.k.builder.bitcast(x.ir, ir.VectorType(_BFLOAT, 2 * x.lanes)) for x in (a, b)]
     name = f"llvm.x86.avx512bf16.dpbf16ps.{32 * total.lanes}"
     return total.like(a.k.call_external(name, total.ir.type, total.ir, *halves))

@@ -1,4 +1,4 @@
-"""The one door that every operation goes through: transforms, then autograd, then execution."""
+"""The one door that every operation goes through: transforms, autocast, autograd, execution."""
 
 from __future__ import annotations
 
@@ -59,6 +59,8 @@ class Op(Generic[R]):
         state = local.state
         if state.transform and state.transform.concerns(self, operands):
             return state.transform.apply(self, operands, settings)
+        if state.autocast and state.autocast.concerns(self):
+            return state.autocast.apply(self, operands, settings)
         plan = plans.get(tuple(key)) or self.plan_for(operands, settings)
         try:
             if not (tracked and state.grad_enabled and self.differentiable):

@@ -1,4 +1,4 @@
-"""One dispatch for several calls of an operation, since a small model's step is bound by their number."""
+"""One dispatch for several calls of an operation, since their number bounds a small step."""
 
 from __future__ import annotations
 
@@ -22,10 +22,11 @@ def _repeated(op: Op[None], width: int, rows: int) -> Composite[None]:
 
 
 def for_each(op: Op[None], rows: Sequence[Sequence[Any]], *shared: Any, **settings: Any) -> None:
-    """Call `op(*row, *shared)` for each row. It writes a row's first tensor, and that row's state."""
+    """Call `op(*row, *shared)` for each row. It writes a row's first tensor and its state."""
     most = _MOST_ROWS if len({row[0]._storage for row in rows}) == len(rows) else 1
     for start in range(0, len(rows), most):
-        some, operands = rows[start : start + most], []
+        some = rows[start : start + most]
+        operands: list[Any] = []
         for row in some:
             operands += row
         _repeated(op, len(some[0]), len(some))(*operands, *shared, **settings)

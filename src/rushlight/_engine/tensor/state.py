@@ -17,10 +17,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class State:
-    __slots__ = ("grad_enabled", "tape", "transform")
+    __slots__ = ("autocast", "grad_enabled", "tape", "transform")
 
     def __init__(self) -> None:
         self.transform: Batching | None = None
+        self.autocast: Any = None
         self.grad_enabled = True
         self.tape: Tape | None = None
 

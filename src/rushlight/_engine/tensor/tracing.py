@@ -37,7 +37,7 @@ def _stands_alone(result: Tensor, others: Sequence[Tensor | None]) -> bool:
 
 
 def _without_dead(entries: list[Entry], live: set[int]) -> list[Entry]:
-    """Empty the entries that do not lead to a `live` slot. They stay, so that slots keep their numbers."""
+    """Empty the entries that lead to no `live` slot. They stay, so slots keep their numbers."""
     result, end = [], sum(len(entry[0].fresh) for entry in entries)
     for entry in reversed(entries):
         plan, *references = entry
@@ -53,7 +53,7 @@ def _without_dead(entries: list[Entry], live: set[int]) -> list[Entry]:
 def trace(name: str, forward: Callable[..., Any], operands: Operands, is_derivative: bool) -> Plan:
     tape = Tape()
     stand_ins = [_stand_in(tape, each) for each in operands]
-    with using(tape=tape, grad_enabled=False, transform=None):
+    with using(tape=tape, grad_enabled=False, transform=None, autocast=None):
         returned = forward(*stand_ins)
         outputs = (
             list(returned)

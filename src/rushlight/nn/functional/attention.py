@@ -43,7 +43,7 @@ def _in_groups(x: Tensor, heads: int, groups: int) -> Tensor:
     if not own or heads % own:
         raise ShapeError(f"{_NAME}: {own} key or value heads cannot serve {heads} query heads.")
     if own not in (1, groups, heads):
-        x = x.repeat_interleave(heads // own, -3)
+        x = rl.repeat_interleave(x, heads // own, -3)
     return x.unflatten(-3, (1 if own == 1 else groups, -1))
 
 

@@ -111,7 +111,7 @@ def _panel(
 
 
 def _look_ahead(k: Kernel, of: dtype, top: Value, tile: Tile) -> tuple[Variable, Value]:
-    """An address to prefetch, and its step. Where `a` is dense, tiles sweep what comes next of it."""
+    """An address to prefetch, and its step. If `a` is dense, tiles sweep what comes next of it."""
     rows, run, a_row, a_depth = k.arguments("rows", "run", "a_row", "a_depth")
     by_rows, by_columns = a_row == run, (a_row == 1) & (a_depth == rows)
     start = where(by_rows | by_columns, (top + where(by_rows, tile.rows, rows)) * run, 0)

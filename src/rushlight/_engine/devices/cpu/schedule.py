@@ -165,7 +165,7 @@ class Schedule:
 
     @contextlib.contextmanager
     def when(self, flag: Affine, is_set: bool) -> Iterator[None]:
-        """Run the body if the int64 at `flag`, which a kernel has written, is 1 or else if it is 0."""
+        """Run the body if the int64 at `flag`, which a kernel sets to 0 or 1, equals `is_set`."""
         with self._loop(runner.CONDITIONAL, [flag, int(is_set)]):
             self.touch([flag.base] if isinstance(flag.base, Buffer) else [])
             yield

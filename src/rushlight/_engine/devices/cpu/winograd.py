@@ -86,7 +86,7 @@ class _Layer:
         self.zeros = Affine(zeros.ctypes.data, unit=zeros.itemsize)
 
     def tiles_per_block(self, channels: int, least: int) -> int:
-        """As many as half fill the cache at `channels` each, in blocks that threads share evenly."""
+        """As many as half fill the cache at `channels` each, in blocks that divide evenly."""
         fitting = max(caches.private_bytes() // 2 // (channels * _ROW_BYTES), least)
         blocks = round_up(ceil_div(self.tiles, fitting), self.s.threads)
         return round_up(ceil_div(self.tiles, blocks), self.tile_rows)
@@ -94,8 +94,11 @@ class _Layer:
     def _images(self, view: View, tiles: Block, before: tuple[int, int]) -> dict[str, Amount]:
         names = "image_pitch", "row_pitch", "pixel_pitch", "height", "width", "above", "beside"
         return dict(zip(names, (*view.strides[:3], *view.shape[1:3], *before), strict=True)) | {
-            "tiles_down": self.down, "tiles_across": self.across, "first": tiles.start, "count": tiles.size,
-        }  # fmt: skip
+            "tiles_down": self.down,
+            "tiles_across": self.across,
+            "first": tiles.start,
+            "count": tiles.size,
+        }
 
     def spread(
         self, kind: _Kind, tiles: Block, planes: _Planes, channels: Block | None = None

@@ -83,7 +83,7 @@ class _Blocks:
         return [each * survives * gain for each in values]
 
     def like(self, x: Tensor, of: dtypes.dtype, value: int | None = None) -> Tensor:
-        """Room for results that lie as `x` does, so that heads can be merged again without a copy."""
+        """Room for results that lie as `x` does, so that merging heads takes no copy."""
         order = x._layout.order if x.shape[:-2] == self.lead and x.stride(-1) == 1 else None
         return x._new_like(dense(of, (*self.lead, *x.shape[-2:]), order), value)
 
@@ -122,7 +122,7 @@ def attend(
         weights = (scores - peak).exp()
         share = weights.sum(-1, True).clamp_min(0.5).reciprocal()
         result[..., rows, :] = (
-            blocks.product(*blocks.dropped(rows, weights), v[..., seen, :]) * share
+            blocks.product(blocks.dropped(rows, weights)[0], v[..., seen, :]) * share
         )
         peaks[..., rows, :], shares[..., rows, :] = peak, share
     return result, peaks, shares

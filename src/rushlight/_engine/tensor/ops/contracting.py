@@ -27,7 +27,7 @@ def _repeats_elements(view: View) -> bool:
 
 
 class Product:
-    """(*batch, *rows, *depth) times (*batch, *depth, *columns). `batch` and `depth` count dimensions."""
+    """(*batch, *rows, *depth) times (*batch, *depth, *columns), as `steps`."""
 
     def __init__(
         self, out: View, a: View, b: View, addend: View | None, batch: int, depth: int

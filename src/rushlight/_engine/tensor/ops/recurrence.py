@@ -23,7 +23,7 @@ State = tuple[Tensor, ...]
 
 
 class Cell(NamedTuple):
-    """How the input's and the hidden state's share of the `gates` and the state make the next one."""
+    """How a state, and the input's and hidden state's shares of the `gates`, make the next."""
 
     gates: int
     combine: Callable[[Any, Tensor, State], State]
