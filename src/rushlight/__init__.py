@@ -9,8 +9,26 @@ from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_ano
 from rushlight.serialization import load, save
 
 if _typing.TYPE_CHECKING:
-    from rushlight import compiler, distributions, profiler, serialization, testing, vision
+    from rushlight import (
+        amp,
+        compiler,
+        distributions,
+        func,
+        profiler,
+        serialization,
+        testing,
+        train,
+        vision,
+    )
+    from rushlight.amp import GradScaler, autocast
+    from rushlight.func import vmap
+    from rushlight.train import fit
 
-_lazy.watch(__name__, lazy=["compiler", "distributions", "profiler", "testing", "vision"])
-for _package in ("autograd", "cuda", "linalg", "nn", "nn.functional", "nn.utils", "optim"):
+_lazy.watch(
+    __name__,
+    lazy=["amp", "compiler", "distributions", "func", "profiler", "testing", "train", "vision"],
+    borrowed={"GradScaler": "amp", "autocast": "amp", "fit": "train", "vmap": "func"},
+)
+_lazy.watch(f"{__name__}.cuda", lazy=["amp"])
+for _package in ("autograd", "linalg", "nn", "nn.functional", "nn.utils", "optim"):
     _lazy.watch(f"{__name__}.{_package}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 _NOT_YET = "is not in this version of rushlight"
@@ -34,21 +34,14 @@ _RARE = {
     "nn.utils": "parametrizations parametrize prune",
 }
 _GROUPS = [
-    (_NOT_YET, "Use autograd.grad or autograd.functional.", "func vmap autograd.forward_ad"),
+    (_NOT_YET, "Use func.jvp.", "autograd.forward_ad"),
     (_NOT_YET, "Use rushlight.erf, rushlight.lgamma and their like.", "special"),
-    (_NOT_YET, "Train in float32.", "amp autocast GradScaler cuda.amp"),
     (_NOT_YET, "Save the state_dict instead.", "onnx"),
     (
         _NOT_YET,
         "One process uses all cores.",
         "distributed multiprocessing nn.DataParallel nn.parallel utils.data.distributed "
         "utils.data.DistributedSampler",
-    ),
-    (
-        _NOT_YET,
-        "Give the layer its input size.",
-        "nn.LazyLinear nn.LazyConv1d nn.LazyConv2d nn.LazyConv3d nn.LazyBatchNorm1d "
-        "nn.LazyBatchNorm2d nn.LazyBatchNorm3d",
     ),
     (_LEFT_OUT, "Use rushlight.compile.", "jit fx export _dynamo _inductor"),
     (
@@ -84,17 +77,23 @@ ABSENT = {
 }
 
 
-def watch(package: str, lazy: Collection[str] = ()) -> None:
-    """Make a package import its `lazy` modules when they are asked for, and explain absences."""
+def watch(package: str, lazy: Collection[str] = (), borrowed: Mapping[str, str] = {}) -> None:
+    """Make a package import its `lazy` modules when they are asked for, and explain absences.
+
+    `borrowed` maps further names of the package to the lazy modules that define them.
+    """
 
     def __getattr__(name: str) -> Any:
         path = f"{package}.{name}"
         if name in lazy:
             return importlib.import_module(path)
+        if name in borrowed:
+            members[name] = getattr(__getattr__(borrowed[name]), name)
+            return members[name]
         raise AttributeError(ABSENT.get(path, f"module {package!r} has no attribute {name!r}"))
 
     members = vars(importlib.import_module(package))
-    members.update(__getattr__=__getattr__, __dir__=lambda: sorted({*members, *lazy}))
+    members.update(__getattr__=__getattr__, __dir__=lambda: sorted({*members, *lazy, *borrowed}))
 
 
 class _Explainer:
