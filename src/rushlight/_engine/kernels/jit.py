@@ -111,7 +111,8 @@ def _machine(target: Target) -> llvm.TargetMachine:
 def _linker() -> llvm.LLJIT:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.create_lljit_compiler()
+    # The older linker maps code and constants apart, and aborts if that comes to more than 2 GB.
+    return llvm.create_lljit_compiler(use_jit_link=True)
 
 
 @functools.cache

@@ -31,6 +31,10 @@ class Target:
         return self.vector_bytes // of.itemsize
 
     @property
+    def converts_float16(self) -> bool:
+        return self.name != "sse4"
+
+    @property
     def is_x86(self) -> bool:
         return self.triple.startswith("x86")
 

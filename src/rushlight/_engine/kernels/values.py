@@ -105,6 +105,8 @@ class Value:
 
     def narrowed(self, half: dtype) -> Value:
         """The int16 bits of the nearest float16 or bfloat16."""
+        if half is dtypes.float16 and not self.k.target.converts_float16:
+            return _float16_bits(self)
         if half is dtypes.float16:
             return self.like(self.k.builder.fptrunc(self.ir, self._half)).reinterpret(dtypes.int16)
         bits = self.reinterpret(dtypes.int32)
@@ -115,6 +117,8 @@ class Value:
         """The float32 for the int16 bits of a float16 or bfloat16."""
         if half is dtypes.bfloat16:
             return (self.to(dtypes.int32) << 16).reinterpret(dtypes.float32)
+        if not self.k.target.converts_float16:
+            return _float16_value(self)
         halves = self.k.builder.bitcast(self.ir, self._half)
         wide = self.k.builder.fpext(halves, llvm_type(dtypes.float32, self.lanes))
         return self.like(wide, dtypes.float32)
@@ -238,6 +242,23 @@ def unify(*operands: Operand, lanes: int = 1) -> list[Value]:
 def where(condition: Value, chosen: Operand, otherwise: Operand) -> Value:
     a, b = unify(chosen, otherwise, lanes=condition.lanes)
     return a.like(a.k.builder.select(condition.spread(a.lanes).ir, a.ir, b.ir))
+
+
+def _float16_value(bits: Value) -> Value:
+    word = bits.to(dtypes.int32)
+    size = ((word & 0x7FFF) << 13).reinterpret(dtypes.float32) * 2.0**112  # from bias 15 to 127
+    special = where(size < 2.0**16, size.reinterpret(dtypes.int32) * 0, 0x7F800000)
+    return (size.reinterpret(dtypes.int32) | special | (word >> 31 << 31)).reinterpret(
+        dtypes.float32
+    )
+
+
+def _float16_bits(x: Value) -> Value:
+    word, size = x.reinterpret(dtypes.int32), abs(x).reinterpret(dtypes.int32)
+    normal = (size - (112 << 23) + 0xFFF + ((size >> 13) & 1)) >> 13  # to the nearest even
+    subnormal = intrinsic("rint", abs(x) * 2.0**24).to(dtypes.int32)
+    bits = where(abs(x) < 2.0**-14, subnormal, where(abs(x) < 2.0**16, normal, 0x7C00))
+    return (where(x.isnan(), 0x7E00, bits) | (word >> 31 << 15)).to(dtypes.int16)
 
 
 def intrinsic(name: str, *operands: Operand) -> Value:
