@@ -4,17 +4,16 @@ import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from benchmarks import odd_workloads, workloads
+from benchmarks import odd_sequences, odd_workloads, workloads
 
 PEER_FAMILIES = ("torch", "torch.compile", "jax")
-# Stops glibc from handing pages back to the system, which can double PyTorch's speed.
-MALLOC_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_MAX_": "0"}
 
 
 class Workload(NamedTuple):
     build: Callable
     memory_format: str | None = None  # PyTorch's name for channels last, where there is one
     has_jax_twin: bool = False
+    is_random: bool = False  # the frameworks draw different numbers
 
 
 WORKLOADS = {
@@ -31,6 +30,11 @@ WORKLOADS = {
         Workload(odd_workloads.dilated1d),
         Workload(odd_workloads.grouped, "channels_last"),
         Workload(odd_workloads.volume3d, "channels_last_3d"),
+        Workload(odd_sequences.encoder, is_random=True),
+        Workload(odd_sequences.llama),
+        Workload(odd_sequences.cell),
+        Workload(odd_sequences.recommender),
+        Workload(odd_sequences.wide),
     )
 }
 
@@ -41,6 +45,7 @@ class Contender(NamedTuple):
     channels_last: bool = False
     fused: bool = False
     malloc: bool = False
+    autocast: bool = False
 
     @property
     def is_peer(self):
@@ -49,7 +54,7 @@ class Contender(NamedTuple):
     @property
     def label(self):
         mode = (".jit" if self.framework == "jax" else ".compile") if self.compiled else " eager"
-        options = [name for name in ("channels_last", "fused", "malloc") if getattr(self, name)]
+        options = [name for name in self._field_defaults if getattr(self, name)]
         return ", ".join([self.framework + mode, *options])
 
 

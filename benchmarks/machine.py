@@ -10,7 +10,7 @@ from benchmarks.report import print_table
 TIME_IMPORT = "from time import perf_counter as now; t = now(); import {}; print(now() - t)"
 
 
-def matmul(rounds):
+def matmul(options):
     """Print float32 matmul's share of FMA peak; both are the best of interleaved rounds."""
     import rushlight as rl
     from rushlight._engine.devices.cpu.peak import fma_peak
@@ -22,23 +22,22 @@ def matmul(rounds):
             product = partial(rl.matmul, rl.randn(size, size), rl.randn(size, size))
             product()
             peak = speed = 0.0
-            for _ in range(rounds):
+            for _ in range(options.rounds):
                 peak = max(peak, fma_peak(threads))
                 speed = max(speed, 2e-9 * size**3 / min(timeit.repeat(product, number=1, repeat=4)))
             rows.append((threads, size, round(speed), round(peak), f"{speed / peak:.1%}"))
     print_table("matmul", ("threads", "size", "GFLOP/s", "FMA peak", "share"), rows)
+    return True
 
 
-def imports(rounds):
+def imports(options):
     """Print the best time that each import takes in a new interpreter."""
     best = {"rushlight": float("inf"), "torch": float("inf")}
-    for _ in range(rounds):
+    for _ in range(options.rounds):
         for module in best:
             command = [sys.executable, "-c", TIME_IMPORT.format(module)]
             seconds = float(subprocess.check_output(command))
             best[module] = min(best[module], seconds)
     rows = [(name, round(1e3 * s), f"{s / best['torch']:.0%}") for name, s in best.items()]
     print_table("import", ("module", "ms", "share of PyTorch's"), rows)
-
-
-MEASUREMENTS = {"matmul": matmul, "import": imports}
+    return True

@@ -13,3 +13,9 @@ def initial_value(name, shape):
     bound = 1 / math.sqrt(math.prod(shape[1:])) if len(shape) > 1 else 0.05
     rng = np.random.default_rng(zlib.crc32(name.encode()))
     return rng.uniform(-bound, bound, shape).astype(np.float32)
+
+
+def set_initial_values(fw, model):
+    with fw.no_grad():
+        for name, parameter in model.named_parameters():
+            parameter.copy_(fw.tensor(initial_value(name, tuple(parameter.shape))))

@@ -1,82 +1,83 @@
-"""One contender's process. It reports its first steps, then times a round for each line read."""
+"""What a contender's process does in a race: a step that it repeats, and the timing of it."""
 
 import importlib
-import json
-import os
 import resource
 import sys
 import time
 
 from benchmarks.catalogue import WORKLOADS, Contender
-from benchmarks.weights import initial_value
-
-CHECKED_STEPS = 5  # their losses are compared with PyTorch's, and they are the warm-up
+from benchmarks.weights import set_initial_values
 
 
-def make_step(name, contender):
-    """Return a function that does one training step and returns the loss."""
-    if contender.framework == "jax":
-        from benchmarks import jax_training
+class Job:
+    """Repeats the step that `make_step` gives, which returns a loss."""
 
-        return jax_training.make_step(name, contender.channels_last)
+    checked_steps = 5  # their losses are compared with PyTorch's, and they are the warm-up
 
-    fw = importlib.import_module(contender.framework)
-    model, optimizer, inputs, labels = WORKLOADS[name].build(fw)
-    with fw.no_grad():
-        for key, parameter in model.named_parameters():
-            parameter.copy_(fw.tensor(initial_value(key, tuple(parameter.shape))))
-    if contender.channels_last:
-        layout = getattr(fw, WORKLOADS[name].memory_format)
-        model, inputs = model.to(memory_format=layout), inputs.to(memory_format=layout)
-    if contender.fused:
-        group = optimizer.param_groups[0] | {"params": list(model.parameters()), "fused": True}
-        optimizer = type(optimizer)([group], fused=True)
+    def __init__(self, name, contender):
+        self.step = self.make_step(name, Contender(*contender))
 
-    def forward():
-        return fw.nn.functional.cross_entropy(model(inputs), labels)
+    def make_step(self, name, contender):
+        raise NotImplementedError
 
-    # torch.compile takes the backward pass along, but would break its graph at `backward()`.
-    loss_of_batch = fw.compile(forward) if contender.compiled and contender.is_peer else forward
+    def warm_up(self):
+        times, losses = zip(*(self.timed(1) for _ in range(self.checked_steps)), strict=True)
+        self.seconds = min(times)
+        return times[0], losses
 
-    def step():
-        optimizer.zero_grad()
-        loss = loss_of_batch()
-        loss.backward()
-        optimizer.step()
-        return loss
+    def time_round(self, budget):
+        count = max(1, round(budget / self.seconds))
+        self.timed(count // 10 + 1)  # the others have had the caches, and the threads have slept
+        self.seconds, _ = self.timed(count)
+        return self.seconds, peak_bytes()
 
-    return fw.compile(step) if contender.compiled and not contender.is_peer else step
+    def timed(self, count):
+        """The mean seconds of `count` steps and the last loss, whose reading ends the work."""
+        step, start = self.step, time.perf_counter()
+        for _ in range(count - 1):
+            step()
+        loss = step().item()
+        return (time.perf_counter() - start) / count, loss
 
 
-def timed(step, count):
-    """Return the mean seconds of `count` steps and the last loss, whose reading ends the work."""
-    start = time.perf_counter()
-    for _ in range(count - 1):
-        step()
-    loss = step().item()
-    return (time.perf_counter() - start) / count, loss
+class Training(Job):
+    """One training step of a workload."""
+
+    def make_step(self, name, contender):
+        if contender.framework == "jax":
+            from benchmarks import jax_training
+
+            return jax_training.make_step(name, contender.channels_last)
+
+        fw = importlib.import_module(contender.framework)
+        fw.manual_seed(0)
+        model, optimizer, inputs, labels = WORKLOADS[name].build(fw)
+        set_initial_values(fw, model)
+        if contender.channels_last:
+            layout = getattr(fw, WORKLOADS[name].memory_format)
+            model, inputs = model.to(memory_format=layout), inputs.to(memory_format=layout)
+        if contender.fused:
+            group = optimizer.param_groups[0] | {"params": list(model.parameters()), "fused": True}
+            optimizer = type(optimizer)([group], fused=True)
+
+        def forward():
+            return fw.nn.functional.cross_entropy(model(inputs), labels)
+
+        if contender.autocast:
+            forward = fw.autocast("cpu", fw.bfloat16)(forward)
+        # torch.compile takes the backward pass along, but would break its graph at `backward()`.
+        loss_of_batch = fw.compile(forward) if contender.compiled and contender.is_peer else forward
+
+        def step():
+            optimizer.zero_grad()
+            loss = loss_of_batch()
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        return fw.compile(step) if contender.compiled and not contender.is_peer else step
 
 
 def peak_bytes():
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-
-
-def main(name, contender):
-    # Replies get the real stdout to themselves; whatever a framework prints goes to stderr.
-    replies = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)
-
-    step = make_step(name, contender)
-    times, losses = zip(*(timed(step, 1) for _ in range(CHECKED_STEPS)), strict=True)
-    print(json.dumps([times[0], losses]), file=replies)
-    seconds = min(times)
-    for budget in sys.stdin:
-        count = max(1, round(float(budget) / seconds))
-        timed(step, count // 10 + 1)  # the others have had the caches, and the threads have slept
-        seconds, _ = timed(step, count)
-        print(json.dumps([seconds, peak_bytes()]), file=replies)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1], Contender(*json.loads(sys.argv[2])))
