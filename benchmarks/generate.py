@@ -79,7 +79,7 @@ class Generation:
 
 
 def generate(options):
-    """Print the time for a token on the first pass, where every length is new, and on later ones."""
+    """Print the time for a token on the first pass, where each length is new, and on others."""
     contenders = [*RUSHLIGHT, Contender("torch", False, malloc=True)]
     if "torch.compile" in options.peers:
         contenders.append(Contender("torch", True, malloc=True))

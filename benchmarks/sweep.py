@@ -17,6 +17,8 @@ from benchmarks.sweep_cases import CASES, POOL, RANDOM_CASES, Operands
 
 TURN = 0.004  # seconds, or one call if that takes longer
 SLOW = 0.05  # a call that takes longer is timed only once
+PATIENCE = 0.3  # for threads to settle
+HEALTHY_PROBE = 2e-4  # slower than any processor, and faster than a scheduler's time slice
 
 
 class Point(NamedTuple):
@@ -51,6 +53,7 @@ class Bench:
         self.fw = importlib.import_module(framework)
         values = np.random.default_rng(0).uniform(1e-3, 1, (3, POOL)).astype(np.float32)
         self.pools = [self.fw.tensor(each) for each in values]
+        self.probe, self.best_probe = self.pools[0][:200_000].neg, HEALTHY_PROBE
 
     def prepare(self, *point):
         """Run a point once. Returns samples of its results: none if it fails, None if it is idle.
@@ -82,17 +85,28 @@ class Bench:
 
     def time(self):
         """The seconds of one call: the best mean of a few runs of calls."""
-        best = self._mean(1)
+        self._settle()
+        best = mean_seconds(self.call, 1)
         if best < TURN:
-            count = math.ceil(TURN / 4 / min(best, self._mean(1)))
-            best = min(self._mean(count) for _ in range(4))
+            count = math.ceil(TURN / 4 / min(best, mean_seconds(self.call, 1)))
+            best = min(mean_seconds(self.call, count) for _ in range(4))
         return best
 
-    def _mean(self, count):
-        call, start = self.call, time.perf_counter()
-        for _ in range(count):
-            call()
-        return (time.perf_counter() - start) / count
+    def _settle(self):
+        """Wait until the threads have a core each: after a thaw, two may spin on the same one."""
+        deadline = time.perf_counter() + PATIENCE
+        while True:
+            seconds = mean_seconds(self.probe, 4)
+            self.best_probe = min(self.best_probe, seconds)
+            if seconds < 3 * self.best_probe or time.perf_counter() > deadline:
+                return
+
+
+def mean_seconds(call, count):
+    start = time.perf_counter()
+    for _ in range(count):
+        call()
+    return (time.perf_counter() - start) / count
 
 
 def sample(tensor):
