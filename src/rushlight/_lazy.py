@@ -19,6 +19,8 @@ _RARE = {
     "nn": (
         "AdaptiveLogSoftmaxWithLoss AlphaDropout Bilinear CTCLoss ChannelShuffle EmbeddingBag "
         "FeatureAlphaDropout FractionalMaxPool2d FractionalMaxPool3d LPPool1d LPPool2d LPPool3d "
+        "LazyConvTranspose1d LazyConvTranspose2d LazyConvTranspose3d LazyInstanceNorm1d "
+        "LazyInstanceNorm2d LazyInstanceNorm3d "
         "LinearCrossEntropyLoss MaxUnpool1d MaxUnpool2d MaxUnpool3d MultiLabelMarginLoss "
         "MultiLabelSoftMarginLoss MultiMarginLoss PoissonNLLLoss RReLU Softmax2d SyncBatchNorm "
         "TripletMarginWithDistanceLoss"
