@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..core.dtypes import float32, float64, int32, int64
-from .values import Value, fma, intrinsic, unify, where
+from .values import Value, fma, intrinsic, scaled, unify, where
 
 # ln 2 in two parts. The first is so short that its product with any exponent is exact.
 _LN2_HIGH = 0.693359375
@@ -27,15 +27,6 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     for coefficient in reversed(coefficients[:-1]):
         total = fma(total, x, coefficient)
     return total
-
-
-@functools.cache
-def _fitted(
-    function: Callable[[float], float], low: float, high: float, degree: int
-) -> list[float]:
-    """A polynomial that is close to `function` all over an interval."""
-    fit = np.polynomial.Chebyshev.interpolate(np.vectorize(function), degree, (low, high))
-    return [float(each) for each in fit.convert(kind=np.polynomial.Polynomial).coef]
 
 
 def from_c_library(name: str, *operands: Value) -> Value:
@@ -81,6 +72,8 @@ def _exp_parts(x: Value) -> tuple[Value, Value]:
 def exp(x: Value) -> Value:
     form = _Format(x)
     n, excess = _exp_parts(_clamped(x, *((-104.0, 89.0) if form.single else (-746.0, 710.0))))
+    if x.k.target.name == "avx512":  # which has an instruction for it
+        return scaled(excess + 1, n)
     half = intrinsic("floor", n * 0.5)  # two steps reach both the subnormals and infinity
     scale = form.two_to(half)
     return fma(excess, scale, scale) * form.two_to(n - half)
@@ -128,21 +121,24 @@ def sigmoid(x: Value) -> Value:
     return where(x < 0, small, 1) / (small + 1)
 
 
-def _erf_over_x(square: float) -> float:
-    return math.erf(math.sqrt(square)) / math.sqrt(square)
-
-
-def _log_erfc(from_centre: float) -> float:
-    return math.log(math.erfc(from_centre + 2))
+@functools.cache
+def _log_erfc_over_x() -> list[float]:
+    """A polynomial for [0, 4], closest where its error would show most in erf."""
+    points = 2 + 2 * np.cos(np.linspace(0, np.pi, 400, endpoint=False))
+    erfc = np.vectorize(math.erfc)(points)
+    fit = np.polynomial.Polynomial.fit(
+        points, np.log(erfc) / points, 7, w=points * erfc / (1 - erfc)
+    )
+    return [float(each) for each in fit.convert().coef]
 
 
 def erf(x: Value) -> Value:
     if x.dtype is float64:
         return from_c_library("erf", x)
-    size = _clamped(abs(x), 0.0, 4.0)
-    near = size * polynomial(size * size, _fitted(_erf_over_x, 0.0, 1.0, 6))
-    far = 1 - exp(polynomial(size - 2, _fitted(_log_erfc, -1.0, 2.0, 9)))
-    return intrinsic("copysign", where(size < 1, near, far), x)
+    size = where(abs(x) > 4, 4, abs(x))
+    n, excess = _exp_parts(size * polynomial(size, _log_erfc_over_x()))
+    scale = _Format(x).two_to(n)
+    return intrinsic("copysign", fma(excess, scale, scale - 1), x)
 
 
 def _sine(x: Value, quarter_turns: int, name: str) -> Value:

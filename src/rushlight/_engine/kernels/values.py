@@ -290,6 +290,22 @@ def add_pair_products(a: Value, b: Value, total: Value) -> Value:
     return total.like(a.k.call_external(name, total.ir.type, total.ir, *halves))
 
 
+def scaled(x: Value, exponent: Value) -> Value:
+    """`x * 2 ** exponent` for a whole exponent, on AVX-512."""
+    lanes = x.k.target.lanes(x.dtype)
+    if x.lanes > lanes:
+        low, high = (
+            scaled(x.shuffle(part), exponent.shuffle(part))
+            for part in (range(lanes), range(lanes, 2 * lanes))
+        )
+        return low.shuffle(range(2 * lanes), high)
+    a, b = x.spread(lanes), exponent.spread(lanes)
+    name = f"llvm.x86.avx512.mask.scalef.p{'s' if x.dtype is dtypes.float32 else 'd'}.512"
+    all_lanes, usual_rounding = ir.IntType(lanes)(-1), _I32(4)
+    result = a.like(x.k.call_external(name, a.ir.type, a.ir, b.ir, a.ir, all_lanes, usual_rounding))
+    return result if x.lanes > 1 else result.lane(0)
+
+
 def maximum(running: Value, new: Operand) -> Value:
     """The larger value, or NaN if either is. Quickest with an accumulator as `running`."""
     a, b = unify(running, new)
