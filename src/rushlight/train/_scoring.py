@@ -114,13 +114,18 @@ class Scorer:
                 f"a batch must be (input, ..., target), but is a {type(batch).__name__} without "
                 "both. Pass loss=None if the model turns whole batches into its loss."
             )
-        *inputs, target = map(_as_tensor, batch)
+        *inputs, target = batch
+        if len(inputs) == 1 and type(inputs[0]) is type(target) is Tensor:  # worth a short cut
+            samples = target.shape[0] if target.shape else 0
+        else:
+            *inputs, target = map(_as_tensor, batch)
+            samples = _samples_in(target)
         output = self.model(*inputs)
         scores = [self.loss(output, target)]
         if self.metrics:
             with rl.no_grad():
                 scores += [metric(output, target) for metric in self.metrics]
-        return _samples_in(target) or _samples_in(inputs) or 1, scores
+        return samples or _samples_in(inputs) or 1, scores
 
     def _own_loss(self, batch: Any) -> Any:
         if isinstance(batch, Mapping):

@@ -4,12 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from rushlight._engine import api as rl
-from rushlight._engine.api import Tensor
+from rushlight.utils.data._in_memory import gather_batch, gather_pass
 from rushlight.utils.data.collate import default_collate
-from rushlight.utils.data.dataset import IterableDataset, Subset, TensorDataset, samples_at
+from rushlight.utils.data.dataset import IterableDataset, samples_at
 from rushlight.utils.data.sampler import BatchSampler
 
 
@@ -30,6 +27,11 @@ class Fetcher:
         groups = self._stream()
         return lambda key: self.collate(next(groups))
 
+    def whole_pass(self, keys: Iterable) -> Iterator:
+        """Make the batch for each of `keys`, in this process."""
+        is_plain = self.batched and self.collate is default_collate
+        return (is_plain and gather_pass(self.dataset, keys)) or map(self.start_pass(), keys)
+
     def grouped_stream(self) -> Iterable:
         """The samples of an iterable data set, in lists if the loader batches."""
         if self.batch_size is None:
@@ -48,32 +50,6 @@ class Fetcher:
     def _batch_at(self, key: Any) -> Any:
         if not self.batched:
             return self.collate(self.dataset[key])
-        if self.collate is default_collate and (batch := _gather(self.dataset, key)):
+        if self.collate is default_collate and (batch := gather_batch(self.dataset, key)):
             return batch
         return self.collate(samples_at(self.dataset, key))
-
-
-def _gather(dataset: Any, keys: Any) -> list[Tensor] | None:
-    """Take a batch of in-memory rows in one op a tensor, or return None if that might differ."""
-    while _reads_like(dataset, Subset):
-        indices = dataset.indices
-        if isinstance(indices, Tensor):
-            indices = indices.numpy()
-        dataset, keys = dataset.dataset, [indices[key] for key in keys]
-    if not _reads_like(dataset, TensorDataset):
-        return None
-    if not all(isinstance(tensor, Tensor) for tensor in dataset.tensors):
-        return None
-    if not isinstance(keys, list) or set(map(type, keys)) - {int, np.int64, np.int32}:
-        return None
-    if not keys or min(keys) < 0 or max(keys) >= len(dataset.tensors[0]):
-        return None  # plain indexing wraps a negative index and reports a bad one
-    rows = rl.tensor(np.array(keys, np.int64))
-    return [tensor.index_select(0, rows) for tensor in dataset.tensors]
-
-
-def _reads_like(dataset: Any, cls: type) -> bool:
-    return isinstance(dataset, cls) and all(
-        getattr(type(dataset), method, None) is getattr(cls, method, None)
-        for method in ("__getitem__", "__getitems__")
-    )

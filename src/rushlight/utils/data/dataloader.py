@@ -123,7 +123,7 @@ class DataLoader(Generic[T_co]):
                 raise AssertionError(
                     f"DataLoader: got timeout={self.timeout}, which needs num_workers > 0."
                 )
-            return _Pass(self, map(self._fetcher().start_pass(), self._keys()))
+            return _Pass(self, self._fetcher().whole_pass(self._keys()))
 
         from rushlight.utils.data._pool import WorkerPool  # multiprocessing is slow to import
 

@@ -55,6 +55,10 @@ class RandomSampler(Sampler[int]):
         return len(self.data_source) if self._num_samples is None else self._num_samples
 
     def __iter__(self) -> Iterator[int]:
+        for drawn in self._draws():
+            yield from drawn.tolist()
+
+    def _draws(self) -> Iterator[rl.Tensor]:
         size, wanted = len(self.data_source), self.num_samples
         if not size:
             raise ValueError("RandomSampler: the data set is empty, but needs a sample to draw.")
@@ -63,7 +67,7 @@ class RandomSampler(Sampler[int]):
                 drawn = rl.randint(0, size, (min(size, wanted - start),), generator=self.generator)
             else:
                 drawn = rl.randperm(size, generator=self.generator)
-            yield from drawn.tolist()[: wanted - start]
+            yield drawn[: wanted - start]
 
     def __len__(self) -> int:
         return self.num_samples
