@@ -1,4 +1,4 @@
-"""Batches of a `TensorDataset`, each taken in one operation.
+"""Batches of data in memory, each taken in one operation.
 
 Where a result might differ from reading the samples one by one, these functions return None.
 """
@@ -35,23 +35,27 @@ def _reads_like(dataset: Any, cls: type) -> bool:
     )
 
 
-def _unwrapped(dataset: Any) -> tuple[TensorDataset | None, list[Any]]:
-    """The `TensorDataset` inside any `Subset`s, and their indices from the outside in."""
+def _unwrapped(dataset: Any) -> tuple[Any, list[Any]]:
+    """The data set inside any `Subset`s, and their indices from the outside in."""
     layers = []
     while _reads_like(dataset, Subset):
         indices = dataset.indices
         layers.append(indices.numpy() if isinstance(indices, Tensor) else indices)
         dataset = dataset.dataset
-    plain = _reads_like(dataset, TensorDataset) and all(map(rl.is_tensor, dataset.tensors))
-    return (dataset if plain else None), layers
+    return dataset, layers
 
 
-def _rows(source: TensorDataset, layers: list[Any], keys: Any) -> Tensor | None:
-    try:
-        for indices in layers:
-            keys = [indices[key] for key in keys]
-    except LookupError:
-        return None
+def _holds_tensors(dataset: Any) -> bool:
+    return _reads_like(dataset, TensorDataset) and all(map(rl.is_tensor, dataset.tensors))
+
+
+def _inner_keys(layers: list[Any], keys: Any) -> Any:
+    for indices in layers:
+        keys = [indices[key] for key in keys]
+    return keys
+
+
+def _rows(source: TensorDataset, keys: list[Any]) -> Tensor | None:
     if not keys or set(map(type, keys)) - _INDEX_TYPES:
         return None
     if min(keys) < 0 or max(keys) >= len(source.tensors[0]):
@@ -62,16 +66,18 @@ def _rows(source: TensorDataset, layers: list[Any], keys: Any) -> Tensor | None:
 def gather_batch(dataset: Any, keys: Any) -> list[Tensor] | None:
     """The collated samples at `keys`."""
     source, layers = _unwrapped(dataset)
-    if source is None or not isinstance(keys, list):
+    if whole_batch := getattr(type(source), "_whole_batch", None):  # vision's pictures in memory
+        return whole_batch(source, _inner_keys(layers, keys))
+    if not _holds_tensors(source) or not isinstance(keys, list):
         return None
-    rows = _rows(source, layers, keys)
+    rows = _rows(source, _inner_keys(layers, keys))
     return None if rows is None else _take(rows, source)
 
 
 def gather_pass(dataset: Any, batches: Any) -> Iterator[list[Tensor]] | None:
     """A whole pass in plain or shuffled order, whose keys never become Python's numbers."""
     source, layers = _unwrapped(dataset)
-    if source is None or type(batches) is not BatchSampler:
+    if not _holds_tensors(source) or type(batches) is not BatchSampler:
         return None
     sampler, size = batches.sampler, batches.batch_size
     if type(sampler) not in (RandomSampler, SequentialSampler):
@@ -79,7 +85,10 @@ def gather_pass(dataset: Any, batches: Any) -> Iterator[list[Tensor]] | None:
     if sampler.data_source is not dataset or not 0 < len(sampler) <= len(dataset):
         return None
     if layers:
-        rows = _rows(source, layers, range(len(dataset)))
+        try:
+            rows = _rows(source, _inner_keys(layers, range(len(dataset))))
+        except LookupError:  # it is for the batch that has the bad index to raise
+            return None
     else:
         rows = rl.arange(len(dataset)) if len(dataset) <= len(source.tensors[0]) else None
     if rows is None:
