@@ -5,11 +5,11 @@ import sys
 from collections.abc import Sequence
 
 from rushlight._version import __version__
-from rushlight.cli import info, train
+from rushlight.cli import info, predict, train
 from rushlight.cli.errors import CommandError
 from rushlight.vision.idx import IdxError
 
-_COMMANDS = {"train": train, "info": info}
+_COMMANDS = {"train": train, "predict": predict, "info": info}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     try:
         _COMMANDS[args.command].run(args)
-    except (CommandError, IdxError, OSError) as error:
+    except (CommandError, IdxError, ImportError, OSError) as error:
         print(f"rushlight {args.command}: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -1,11 +1,18 @@
-"""Where a run's checkpoint goes: never on top of an earlier one."""
+"""A run's checkpoint, which never goes on top of another run's."""
 
 import itertools
 import os
+import pickle
 from pathlib import Path
+from typing import Any
 
 from rushlight.cli.errors import CommandError
-from rushlight.serialization import save
+from rushlight.cli.models import CLASSES, MODELS, SIDE
+from rushlight.serialization import load
+from rushlight.train import Checkpoint, Run
+
+# What a checkpoint means if it does not say.
+_DIGITS = {"classes": list(map(str, range(CLASSES))), "channels": 1, "size": SIDE, "on_black": True}
 
 
 def check_destination(out: Path) -> None:
@@ -18,20 +25,43 @@ def check_destination(out: Path) -> None:
         raise CommandError(f"cannot save to {out}: {existing} is not a writable folder.")
 
 
-def save_checkpoint(checkpoint: dict, out: Path, stem: str) -> Path:
-    """Save to `out` if it names a file, else to the first free `out/stem-N.pt`. Return the path."""
+def claim_path(out: Path, stem: str) -> Path:
+    """Create `out` if it names a file, else the first free `out/stem-N.pt`. Return the path."""
     folder, wanted = out, []
     if _names_file(out):  # numbered names remain, should another run have taken it meanwhile
         folder, wanted, stem = out.parent, [out], out.stem
     folder.mkdir(parents=True, exist_ok=True)
     numbered = (folder / f"{stem}-{number}.pt" for number in itertools.count(1))
-    path = next(filter(_claim, itertools.chain(wanted, numbered)))
+    return next(filter(_claim, itertools.chain(wanted, numbered)))
+
+
+class Keeper(Checkpoint):
+    """Saves from the start and every minute, with the model's card and its latest accuracy."""
+
+    def __init__(self, path: Path, card: dict[str, Any]) -> None:
+        super().__init__(path, every_seconds=60, extra=card)
+
+    def on_fit_begin(self, run: Run) -> None:
+        super().on_fit_begin(run)
+        if not run.step:
+            self.save(run)
+
+    def save(self, run: Run) -> None:
+        if not run.history.stopped:  # here only a loss that is not finite stops a run
+            self.extra = {**self.extra, "accuracy": run.logs.get("valid_accuracy")}
+            super().save(run)
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """Load what `rushlight train` saved."""
     try:
-        save(checkpoint, path)
-    except BaseException:
-        path.unlink()
-        raise
-    return path
+        saved = load(path)
+    except (RuntimeError, pickle.UnpicklingError) as error:
+        raise CommandError(str(error).removeprefix("load: ")) from None
+    needed = {"model", "state_dict", "mean", "std"}
+    if not isinstance(saved, dict) or needed - saved.keys() or str(saved["model"]) not in MODELS:
+        raise CommandError(f"{path} is not a checkpoint of `rushlight train`.")
+    return _DIGITS | saved
 
 
 def _names_file(out: Path) -> bool:

@@ -1,26 +1,24 @@
-"""Train a digit classifier, print its test accuracy and save a checkpoint."""
+"""Train an image classifier, print its test accuracy and save a checkpoint."""
 
 import argparse
 import math
+import shlex
 import sys
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
-from rushlight import nn, optim
+from rushlight import optim
 from rushlight._engine import api as rl
-from rushlight._engine.api import Tensor
-from rushlight.cli.checkpoints import check_destination, save_checkpoint
-from rushlight.cli.digits import load_digits
+from rushlight.cli import options
+from rushlight.cli.checkpoints import Keeper, check_destination, claim_path, read_checkpoint
 from rushlight.cli.errors import CommandError
-from rushlight.cli.models import MODELS
+from rushlight.cli.images import PICTURE_SIZE, Images, load_images
+from rushlight.cli.models import MODELS, build
 from rushlight.nn import functional as F
-from rushlight.utils.data import DataLoader, TensorDataset
+from rushlight.train import Callback, History, Schedule, StopOnNaN, accuracy, fit
+from rushlight.utils.data import DataLoader
 from rushlight.vision.idx import SAMPLE
 
 # Each optimizer with the learning rate that it gets by default.
@@ -29,109 +27,132 @@ OPTIMIZERS: dict[str, tuple[Callable[..., optim.Optimizer], float]] = {
     "momentum": (partial(optim.SGD, momentum=0.9), 0.01),
     "sgd": (optim.SGD, 0.1),
 }
-RECIPE = ("epochs", "batch_size", "lr", "optimizer", "schedule", "seed")
+_ENOUGH_STEPS = 300
+Card = dict[str, Any]
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    """Declare the command's options."""
+    """Declare the command's options. One that is left out is None, for `--resume` to fill in."""
 
-    def option(name: str, text: str, shown: str = "%(default)s", **settings: Any) -> None:
-        parser.add_argument(name, help=f"{text} (default: {shown})", **settings)
+    def option(name: str, text: str, default: object, **settings: Any) -> None:
+        parser.add_argument(name, help=f"{text} (default: {default})", **settings)
 
-    count = _number(int, "a whole number above 0", lambda n: n > 0)
-    rate = _number(float, "a number above 0", lambda x: 0 < x < math.inf)
-    seed = _number(int, "a whole number from 0 to 2**63 - 1", lambda n: 0 <= n < 1 << 63)
     rates = ", ".join(f"{lr} for {name}" for name, (_, lr) in OPTIMIZERS.items())
     sample = "the 5,000 + 1,000 MNIST digits in the package"
-    option("--model", "the network", choices=MODELS, default="cnn")
-    option("--data", "folder of IDX files", sample, type=Path, default=SAMPLE, metavar="DIR")
-    option("--epochs", "passes over the data", type=count, default=4, metavar="N")
-    option("--batch-size", "images in a step", type=count, default=64, metavar="N")
-    option("--lr", "learning rate, or the peak of its cycle", rates, type=rate, metavar="RATE")
-    option("--optimizer", "the update rule; sgd is plain SGD", choices=OPTIMIZERS, default="adam")
-    option(
-        "--schedule", "how the rate moves", choices=("one-cycle", "constant"), default="one-cycle"
-    )
-    option("--seed", "fixes the weights and the shuffles", type=seed, default=0, metavar="N")
-    option("--out", "a folder, or a new .pt file", type=Path, default="runs", metavar="PATH")
+    count: dict[str, Any] = {"type": options.count, "metavar": "N"}
+    option("--model", "the network", "cnn, or pyramid for pictures", choices=MODELS)
+    option("--data", "folder of IDX files or of class folders", sample, type=Path, metavar="DIR")
+    option("--size", "side to scale pictures to", PICTURE_SIZE, type=options.side, metavar="N")
+    option("--epochs", "passes over the data", "4, or more for little data", **count)
+    option("--batch-size", "images in a step", "64, or fewer for little data", **count)
+    option("--lr", "learning rate, or its cycle's peak", rates, type=options.rate, metavar="RATE")
+    option("--optimizer", "the update rule; sgd is plain SGD", "adam", choices=OPTIMIZERS)
+    option("--schedule", "how the rate moves", "one-cycle", choices=("one-cycle", "constant"))
+    option("--seed", "fixes the weights and the shuffles", 0, type=options.seed, metavar="N")
+    option("--out", "a folder, or a new .pt file", "runs", type=Path, metavar="PATH")
+    parser.add_argument("--resume", type=Path, metavar="CHECKPOINT", help="go on with a saved run")
 
 
 def run(args: argparse.Namespace) -> None:
-    """Train, test and save."""
+    """Train, test, save and plot."""
+    card, images = _resumed(args) if args.resume else _fresh(args)
+    path = args.resume or claim_path(args.out, card["model"])
+    source = card["data"] or "the MNIST sample"
+    doing = "Resuming" if args.resume else "Training"
+    print(
+        f"{doing} {card['model']} on {len(images.train.labels):,} images from {source}", flush=True
+    )
+    resume = f"rushlight train --resume {shlex.quote(str(path))}"
+    try:
+        history = _fit(card, images, path, resume=bool(args.resume))
+    except KeyboardInterrupt:
+        if path.stat().st_size:
+            print(f"Saved {path}. To go on: {resume}", file=sys.stderr)
+        raise
+    finally:
+        if not path.stat().st_size:
+            path.unlink()
+    if history.stopped:
+        if not history.rows and not args.resume:
+            path.unlink()
+        raise CommandError(f"{history.stopped}. Try a --lr below {card['recipe']['lr']}.")
+
+    share, total = history["valid_accuracy"][-1], len(images.test.labels)
+    print(f"Test accuracy: {share:.2%} ({round(share * total):,} of {total:,})")
+    print(f"Saved {path}")
+    try:
+        history.plot(curves := path.with_name(f"{path.stem}-curves.png"))
+        print(f"Saved {curves}")
+    except ImportError:
+        print(f"For a plot of the curves: pip install 'rushlight[plot]', and then {resume}")
+
+
+def _fresh(args: argparse.Namespace) -> tuple[Card, Images]:
+    args.out = args.out or Path("runs")
     check_destination(args.out)
-    digits = load_digits(args.data)
-    source = "the MNIST sample" if args.data == SAMPLE else args.data
-    print(f"Training {args.model} on {len(digits.train):,} images from {source}", flush=True)
-
-    rl.manual_seed(args.seed)
-    model = MODELS[args.model]()
-    args.lr = args.lr or OPTIMIZERS[args.optimizer][1]
-    _fit(model, digits.train, args)
-    correct = _count_correct(model, digits.test, args.batch_size)
-    accuracy = correct / len(digits.test)
-    print(f"Test accuracy: {accuracy:.2%} ({correct:,} of {len(digits.test):,})")
-
-    checkpoint = {
-        "model": args.model,
-        "state_dict": model.state_dict(),
-        "mean": digits.mean,
-        "std": digits.std,
-        "accuracy": accuracy,
-        "recipe": {name: getattr(args, name) for name in RECIPE},
+    images = load_images(args.data or SAMPLE, args.size)
+    samples = len(images.train.labels)
+    # Little data must still give enough steps for the weights, and BatchNorm's means, to settle.
+    batch_size = args.batch_size or min(64, max(4, samples // 10))
+    enough = math.ceil(_ENOUGH_STEPS / max(1, samples // batch_size))
+    optimizer = args.optimizer or "adam"
+    recipe = {
+        "epochs": args.epochs or min(50, max(4, enough)),
+        "batch_size": batch_size,
+        "lr": args.lr or OPTIMIZERS[optimizer][1],
+        "optimizer": optimizer,
+        "schedule": args.schedule or "one-cycle",
+        "seed": args.seed or 0,
     }
-    print(f"Saved {save_checkpoint(checkpoint, args.out, args.model)}")
+    model = args.model or ("cnn" if images.from_idx else "pyramid")
+    data = args.data and str(args.data.resolve())
+    return {"model": model, "data": data, "recipe": recipe, **images.card()}, images
 
 
-def _fit(model: nn.Module, data: TensorDataset, args: argparse.Namespace) -> None:
+def _resumed(args: argparse.Namespace) -> tuple[Card, Images]:
+    path, saved = args.resume, read_checkpoint(args.resume)
+    if not {"run", "data", "checksum", "recipe"} <= saved.keys():
+        raise CommandError(f"{path} holds a model, but not a run that can be resumed.")
+    recipe = saved["recipe"]
+    if recipe["schedule"] == "constant":  # a cycle has its length built in
+        recipe["epochs"] = max(recipe["epochs"], args.epochs or 0)
+    for name, value in (recipe | {"model": saved["model"], "size": saved["size"]}).items():
+        if getattr(args, name) not in (None, value):
+            hint = " Only a run with --schedule constant can be made longer." * (name == "epochs")
+            raise CommandError(
+                f"{path} was started with --{name.replace('_', '-')} {value}, "
+                f"and cannot go on with {getattr(args, name)}.{hint}"
+            )
+    if args.out and args.out.resolve() not in (path.resolve(), path.resolve().parent):
+        raise CommandError(f"a resumed run stays in {path}. Leave out --out, or resume a copy.")
+    data = str(args.data.resolve()) if args.data else saved["data"]
+    images = load_images(Path(data or SAMPLE), saved["size"])
+    card = {"model": saved["model"], "data": data, "recipe": recipe, **images.card()}
+    if card["checksum"] != saved["checksum"]:
+        raise CommandError(f"{data} has other images than those that {path} was trained on.")
+    return card, images
+
+
+def _fit(card: Card, images: Images, path: Path, resume: bool) -> History:
+    recipe = argparse.Namespace(**card["recipe"])
+    rl.manual_seed(recipe.seed)
+    model, train = build(card), images.train.dataset()
     # A short last batch would be the noisiest step of all, and the one that the model is left with.
-    batches = DataLoader(data, min(args.batch_size, len(data)), shuffle=True, drop_last=True)
-    optimizer = OPTIMIZERS[args.optimizer][0](model.parameters(), lr=args.lr)
-    schedule = None
-    if args.schedule == "one-cycle":
-        steps = args.epochs * len(batches)
-        schedule = optim.lr_scheduler.OneCycleLR(optimizer, args.lr, steps, cycle_momentum=False)
-
-    @rl.compile
-    def step(images: Tensor, labels: Tensor) -> Tensor:
-        optimizer.zero_grad()
-        loss = F.cross_entropy(model(images), labels)
-        loss.backward()
-        optimizer.step()
-        return loss.detach()
-
-    on_terminal = sys.stdout.isatty() and sys.stderr.isatty()
-    for epoch in range(1, args.epochs + 1):
-        title, start, total = f"Epoch {epoch}/{args.epochs}", time.perf_counter(), 0.0
-        with tqdm(batches, title, leave=False, unit="step", disable=not on_terminal) as progress:
-            for done, (images, labels) in enumerate(progress, 1):
-                total += step(images, labels).item()
-                if not math.isfinite(total):
-                    raise CommandError(
-                        f"the loss became {total} in epoch {epoch}. Try a --lr below {args.lr}."
-                    )
-                if schedule is not None:
-                    schedule.step()
-                progress.set_postfix_str(f"loss {total / done:.4f}", refresh=False)
-        seconds = time.perf_counter() - start
-        print(f"{title}: loss {total / len(batches):.4f}, {seconds:.1f} s", flush=True)
-
-
-def _count_correct(model: nn.Module, data: TensorDataset, batch_size: int) -> int:
-    model.eval()
-    with rl.no_grad():
-        return sum(
-            int((model(images).argmax(1) == labels).sum().item())
-            for images, labels in DataLoader(data, batch_size)
-        )
-
-
-def _number(kind: type, needed: str, valid: Callable[[Any], bool]) -> Callable[[str], Any]:
-    """Make an argparse type whose error says what was needed."""
-
-    def parse(text: str) -> Any:
-        with suppress(ValueError):
-            if valid(value := kind(text)):
-                return value
-        raise argparse.ArgumentTypeError(f"got {text!r}, but needs {needed}")
-
-    return parse
+    batches = DataLoader(train, min(recipe.batch_size, len(train)), shuffle=True, drop_last=True)
+    optimizer = OPTIMIZERS[recipe.optimizer][0](model.parameters(), lr=recipe.lr)
+    callbacks: list[Callback] = [StopOnNaN(), Keeper(path, card)]
+    if recipe.schedule == "one-cycle":
+        steps = recipe.epochs * len(batches)
+        cycle = optim.lr_scheduler.OneCycleLR(optimizer, recipe.lr, steps, cycle_momentum=False)
+        callbacks.append(Schedule(cycle))
+    return fit(
+        model,
+        batches,
+        optimizer=optimizer,
+        loss=F.cross_entropy,
+        epochs=recipe.epochs,
+        valid=DataLoader(images.test.dataset(), recipe.batch_size),
+        metrics=[accuracy],
+        callbacks=callbacks,
+        resume=resume,
+    )
