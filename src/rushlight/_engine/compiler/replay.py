@@ -79,9 +79,8 @@ class Replayer:
             tape.clear()
 
     def _compile(self, key: Hashable, tape: Tape, live: tuple[bool, ...]) -> Compilation | None:
-        # The more a function has had fused, the more often a tape must recur to be worth it.
         seen = remember(_sightings, hash(key), _sightings.get(hash(key), 0) + 1, 4096)
-        if self.compilations >= _ON_SIGHT * 2 ** (seen - 1):
+        if self.compilations >= _ON_SIGHT and seen < _runs_to_repay(tape.entries):
             return None
         start = time.perf_counter()
         layouts = argument_layouts(tape.entries)
@@ -96,6 +95,13 @@ class Replayer:
         seconds = time.perf_counter() - start
         compilation = Compilation(tape.entries, live, tape.aliases, program, seconds)
         return remember(programs, key, compilation, _MOST_PROGRAMS)
+
+
+def _runs_to_repay(entries: list[Entry]) -> int:
+    """After how many runs fusing would have paid. A clock would make results depend on timing."""
+    written = sum(each.nbytes for entry in entries for each in entry[0].fresh)
+    microseconds_saved = 2 * len(entries) + written / 40_000
+    return max(2, round(400 * len(entries) / microseconds_saved))
 
 
 def _unwritten(

@@ -127,9 +127,9 @@ class View(NamedTuple):
 
 
 class Rule:
-    """An elementwise function on kernel values, with the settings it is specialised for."""
+    """A function on kernel values, with the settings it is specialised for."""
 
-    def __init__(self, function: Callable[..., Value], cost: int = 1, **settings: Any) -> None:
+    def __init__(self, function: Callable[..., Any], cost: int = 1, **settings: Any) -> None:
         self.function, self.cost, self.settings = function, cost, settings
         self.name = function.__name__.strip("_")
         self._key = f"{function.__module__}.{function.__qualname__}{settings}"

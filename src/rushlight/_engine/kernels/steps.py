@@ -13,7 +13,7 @@ from ..core import dtypes, shapes
 from ..core.dtypes import dtype
 from ..core.shapes import Ints
 from . import values
-from .expressions import Buffer, Check, Expr, Sliding, View, load, walk, with_views
+from .expressions import Buffer, Check, Expr, Rule, Sliding, View, load, walk, with_views
 from .values import Value
 
 
@@ -298,6 +298,23 @@ class LibraryCall(Step):
 
     def with_views(self, change: Callable[[View], View]) -> Self:
         twin = type(self)(self.function, *(list(map(change, x)) for x in (self.reads, self.writes)))
+        twin.origins = self.origins
+        return twin
+
+
+class ByRows(Step):
+    """Apply a rule from `rows` to each index of the first `lead` dimensions, which all views share."""
+
+    def __init__(
+        self, rule: Rule, lead: int, writes: Sequence[View], reads: Sequence[View]
+    ) -> None:
+        self.rule, self.lead, self.writes, self.reads = rule, lead, writes, reads
+        self.flops = rule.cost * max(math.prod(view.shape) for view in reads)
+
+    def with_views(self, change: Callable[[View], View]) -> Self:
+        twin = type(self)(
+            self.rule, self.lead, *(list(map(change, x)) for x in (self.writes, self.reads))
+        )
         twin.origins = self.origins
         return twin
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
@@ -68,10 +68,24 @@ class Value:
 
     def any(self) -> Value:
         """Whether any lane of a mask is set."""
-        if self.lanes == 1:
-            return self
+        return self if self.lanes == 1 else self.bits() != 0
+
+    def bits(self) -> Value:
+        """A mask as an int64, with the first lane as its lowest bit."""
         bits = self.k.builder.bitcast(self.ir, ir.IntType(self.lanes))
-        return Value(self.k, self.k.builder.icmp_unsigned("!=", bits, bits.type(0)), dtypes.bool_)
+        return Value(self.k, self.k.builder.zext(bits, ir.IntType(64)), dtypes.int64)
+
+    def trailing_zeros(self) -> Value:
+        return self.like(self.k.builder.cttz(self.ir, ir.IntType(1)(1)))
+
+    def picked(self, lanes: Value) -> Value:
+        """For each lane, the one of this value that `lanes` names there."""
+        builder, result = self.k.builder, self.ir
+        for at in range(self.lanes):  # LLVM makes one permutation of this
+            result = builder.insert_element(
+                result, builder.extract_element(self.ir, lanes.lane(at).ir), _I32(at)
+            )
+        return self.like(result)
 
     def reinterpret(self, of: dtype) -> Value:
         return self.like(self.k.builder.bitcast(self.ir, llvm_type(of, self.lanes)), of)
@@ -318,6 +332,13 @@ def minimum(running: Value, new: Operand) -> Value:
     a, b = unify(running, new)
     smaller = where(b < a, b, a)
     return where(b.isnan(), b, smaller) if a.dtype.is_floating_point else smaller
+
+
+def fold_lanes(vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
+    while vector.lanes > 2:
+        half = vector.lanes // 2
+        vector = combine(vector.shuffle(range(half)), vector.shuffle(range(half, 2 * half)))
+    return combine(vector.lane(0), vector.lane(1)) if vector.lanes == 2 else vector
 
 
 def transposed(rows: Sequence[Value]) -> list[Value]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...kernels.steps import (
+    ByRows,
     Contraction,
     Convolution3x3,
     FilterGradient3x3,
@@ -11,6 +12,7 @@ from ...kernels.steps import (
     Step,
     Tiles,
 )
+from .by_rows import schedule_rows
 from .loops import schedule_loop
 from .matmul import schedule_contraction
 from .schedule import Amount, Schedule, at_most
@@ -26,6 +28,8 @@ def schedule_step(s: Schedule, step: Step) -> None:
     elif isinstance(step, (Convolution3x3, FilterGradient3x3)):
         with schedule_winograd(s, step):
             _schedule_in_place_of(s, step, step.directly())
+    elif isinstance(step, ByRows):
+        schedule_rows(s, step)
     elif isinstance(step, Repeat):
         with s.parallel((step.parts, 1)) as (part,), s.repeat(step.times) as turn:
             s.tile = (step.times - 1 - turn if step.backwards else turn) * step.parts + part.number

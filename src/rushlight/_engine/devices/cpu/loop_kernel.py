@@ -17,10 +17,11 @@ from ...kernels.jit import kernel
 from ...kernels.language import Kernel
 from ...kernels.memory import Pointer, Variable
 from ...kernels.steps import Combine
-from ...kernels.values import Value, fma, minimum, transposed, where
+from ...kernels.values import Value, fma, fold_lanes, minimum, transposed, where
 
 ZERO, UNIT, OTHER = range(3)
 BLOCK_ROWS = 16
+_AHEAD = 1024
 
 # What a value varies with.
 _OUTER, _ROW, _LANE = 1, 2, 4
@@ -73,16 +74,30 @@ class _Place(NamedTuple):
     mask: Value | None = None
 
 
+class _Picks:
+    """Offsets to gather at. If they lie close together, a load and a permutation are quicker."""
+
+    def __init__(self, offsets: Value, mask: Value | None) -> None:
+        self.offsets, self.mask, lanes = offsets, mask, offsets.lanes
+        used = offsets if mask is None else where(mask, offsets, offsets.lane(0))
+        self.first = fold_lanes(used, Combine.MIN)
+        count = fold_lanes(used, Combine.MAX) - self.first + 1
+        self.is_close, self.span = count <= lanes, offsets.k.first_lanes(count, lanes)
+        self.lanes = (used - self.first).to(dtypes.int32)
+
+    def read(self, source: Pointer) -> Value:
+        k, lanes = source.k, self.offsets.lanes
+        result = k.variable(0, dtypes.arithmetic(source.dtype), lanes)
+        with k.when(self.is_close):
+            result.value = (source + self.first).load(lanes, self.span).picked(self.lanes)
+        with k.when(~self.is_close):
+            result.value = source.gather(self.offsets, self.mask)
+        return result.value
+
+
 @kernel
 def loop(k: Kernel, nest: Nest) -> None:
     _Writer(k, nest).write()
-
-
-def fold_lanes(vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
-    while vector.lanes > 2:
-        half = vector.lanes // 2
-        vector = combine(vector.shuffle(range(half)), vector.shuffle(range(half, 2 * half)))
-    return combine(vector.lane(0), vector.lane(1)) if vector.lanes == 2 else vector
 
 
 class _Writer:
@@ -96,6 +111,7 @@ class _Writer:
             for each in node.inputs:
                 varies |= self.varies[each]
             self.varies.append(varies)
+        self.varies_by_row = any(walk[-2] for walk in nest.walks)
         # Lanes that might scatter to one element have to take turns.
         colliding = any(
             self.varies[each.offset] & _LANE or not self.operand_varies(each.operand) & _LANE
@@ -103,6 +119,11 @@ class _Writer:
             if each.offset is not None
         )
         self.lanes = 1 if colliding else k.target.lanes(dtypes.float32)
+        is_bare = not any(
+            node.inputs and (not node.rule or node.rule.cost > 1) for node in nest.nodes
+        )
+        if is_bare and self.reductions(_LANE, 0) and not (nest.has_short_sums or colliding):
+            self.lanes *= 2  # two chains of dependent operations keep the processor busy
 
     def pattern(self, operand: int) -> tuple[int, ...]:
         return self.nest.walks[self.nest.operands[operand].walk]
@@ -136,7 +157,13 @@ class _Writer:
             and nest.operands[operand].kind == "memory"
         }
         per_column = sum(self.varies[node] & (_ROW | _LANE) == _LANE for node, _ in loads)
-        in_blocks = crosswise or self.reductions(_ROW, _LANE) or per_column > 6
+        by_column = {  # gathers that pick the same elements of every row
+            number: node.operand
+            for number, node in enumerate(nest.nodes)
+            if node.operand is not None and node.inputs and not self.pattern(node.operand)[-1]
+            if self.varies[number] & _ROW and self.varies[node.inputs[0]] & (_ROW | _LANE) == _LANE
+        }
+        in_blocks = crosswise or by_column or self.reductions(_ROW, _LANE) or per_column > 6
         with contextlib.ExitStack() as outer_loops:
             for dim in range(self.row_dim):
                 place = self.advance(
@@ -144,7 +171,7 @@ class _Writer:
                 )
             place = self.evaluate(place, _OUTER)
             if in_blocks and self.lanes > 1 and not self.reductions(_LANE, 0):
-                self.in_blocks(place, crosswise)
+                self.in_blocks(place, crosswise, by_column)
             else:
                 self.row_by_row(place)
 
@@ -156,12 +183,14 @@ class _Writer:
             totals = self.accumulators(self.reductions(_LANE, 0), type_of)
             for place in self.vectors(row):
                 self.emit(place, totals)
-                self.prefetch(place, 8)
+                self.prefetch(place, 8, in_order=True)
             for output, total in totals.items():
                 assert output.combine
                 self.store(row, output, fold_lanes(total.value, output.combine))
 
-    def in_blocks(self, outer: _Place, crosswise: dict[int, int]) -> None:
+    def in_blocks(
+        self, outer: _Place, crosswise: dict[int, int], by_column: dict[int, int]
+    ) -> None:
         """Go down a few rows for each vector, so that a column's values stay in registers."""
         k, height = self.k, self.lanes if crosswise else BLOCK_ROWS
         with k.loop(self.extent(self.row_dim), step=height) as top:
@@ -171,26 +200,32 @@ class _Writer:
                 squares = {
                     node: self.square(column, each, rows) for node, each in crosswise.items()
                 }
+                picks = {
+                    node: _Picks(column.known[self.nest.nodes[node].inputs[0]], column.mask)
+                    for node in by_column
+                }
                 # So few terms can be summed in their own type.
                 totals = self.accumulators(self.reductions(_ROW, _LANE), self.value_type)
                 with k.loop(rows) as row:
                     place = self.advance(column, self.row_dim, row)
                     for node, square in squares.items():
                         place.known[node] = (square + row * self.lanes).load(self.lanes)
+                    for node, operand in by_column.items():
+                        place.known[node] = picks[node].read(self.pointer(place, operand))
                     self.emit(place, totals)
                     self.prefetch(place, height)
                 for output, total in totals.items():
                     self.store(column, output, total.value)
 
-    def prefetch(self, place: _Place, rows: int) -> None:
-        """Ask for what lies some rows on. The processor foresees only long runs."""
+    def prefetch(self, place: _Place, rows: int, in_order: bool = False) -> None:
+        """Ask for what lies some rows on, or further along a long row that is walked `in_order`."""
         for number, operand in enumerate(self.nest.operands):
-            if (
-                operand.leads
-                and operand.kind == "memory"
-                and self.pattern(number)[-2:] == (OTHER, UNIT)
-            ):
+            if operand.leads and operand.kind == "memory" and self.pattern(number)[-1] == UNIT:
                 ahead = self.stride(operand.walk, self.row_dim) * rows
+                if in_order and (self.pattern(number)[-2] or not self.varies_by_row):
+                    ahead = where(self.extent(self.lane_dim) > _AHEAD, _AHEAD, ahead)
+                elif not self.pattern(number)[-2]:
+                    continue
                 (self.pointer(place, number) + ahead).prefetch()
 
     def square(self, corner: _Place, operand: int, rows: Value) -> Pointer:

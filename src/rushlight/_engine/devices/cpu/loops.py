@@ -9,7 +9,7 @@ from ...core import shapes
 from ...core.dtypes import dtype
 from ...core.shapes import Ints, ceil_div, round_up
 from ...kernels.expressions import Expr, Number, Positions, View
-from ...kernels.steps import Combine, Loop
+from ...kernels.steps import Combine, Loop, Step
 from . import loop_kernel
 from .loop_kernel import OTHER, UNIT, Nest, Node, Operand, Output
 from .schedule import Affine, Amount, Block, Schedule
@@ -86,11 +86,15 @@ class _Walker:
         )
 
 
+def count_chunks(s: Schedule, step: Step) -> int:
+    if s.threads == 1:
+        return 1
+    chunks = min((step.traffic + 2 * step.flops) // _CHUNK_WORK, s.threads * _CHUNKS_PER_THREAD)
+    return chunks // s.threads * s.threads if chunks > s.threads else max(chunks, 1)
+
+
 def schedule_loop(s: Schedule, loop: Loop) -> None:
-    walker = _Walker(s, loop)
-    work = loop.traffic + 2 * loop.flops
-    chunks = 1 if s.threads == 1 else min(work // _CHUNK_WORK, s.threads * _CHUNKS_PER_THREAD)
-    chunks = chunks // s.threads * s.threads if chunks > s.threads else max(chunks, 1)
+    walker, chunks = _Walker(s, loop), count_chunks(s, loop)
     reductions = [each for each in walker.nest.outputs if each.combine and each.offset is None]
     if reductions:
         _schedule_reduction(walker, reductions, chunks)

@@ -11,12 +11,31 @@ from collections.abc import Iterator, Sequence
 
 from ...core import dtypes, shapes
 from ...core.errors import DTypeError, ShapeError
-from ...core.layout import dense
-from ..dispatch import composite
+from ...core.layout import Layout, dense
+from ...kernels.expressions import Rule, View
+from ...kernels.rows import attend_singly
+from ...kernels.steps import ByRows, Step
+from ..dispatch import Primitive, composite
+from ..state import local
 from ..tensor import Tensor
 from .creation import positions
+from .generator import claim
 from .products import contract
 from .random import unit_uniform
+
+_FEW_QUERIES = 4
+
+
+def _leading_shape(q: Layout, k: Layout, v: Layout, mask: Layout | None = None) -> shapes.Ints:
+    if not q.dtype.is_floating_point:
+        raise DTypeError(f"attention: needs floating-point operands, but got {q.dtype}.")
+    lead = shapes.broadcast("attention", q.shape[:-2], k.shape[:-2], v.shape[:-2])
+    scores = (*lead, q.shape[-2], k.shape[-2])
+    if mask and shapes.broadcast("attention", scores, mask.shape) != scores:
+        raise ShapeError(
+            f"attention: the mask is {mask}, but must broadcast to the scores, {scores}."
+        )
+    return lead
 
 
 class _Blocks:
@@ -32,18 +51,10 @@ class _Blocks:
         dropout: Sequence[Tensor],
         is_causal: bool,
     ) -> None:
-        if not q.is_floating_point():
-            raise DTypeError(f"attention: needs floating-point operands, but got {q.dtype}.")
-        self.lead = shapes.broadcast("attention", q.shape[:-2], k.shape[:-2], v.shape[:-2])
+        self.lead = _leading_shape(*[x._layout for x in (q, k, v, mask) if x is not None])
         self.q, self.scale, self.dropout, self.is_causal = q, scale, dropout, is_causal
         self.queries, self.keys = q.shape[-2], k.shape[-2]
-        shape = (*self.lead, self.queries, self.keys)
-        if mask is not None and shapes.broadcast("attention", shape, mask.shape) != shape:
-            raise ShapeError(
-                f"attention: the mask is {mask._layout}, but must broadcast to the scores' shape, "
-                f"{shape}."
-            )
-        self.mask = None if mask is None else mask.expand(shape)
+        self.mask = None if mask is None else mask.expand(*self.lead, self.queries, self.keys)
         self.size = 64 if is_causal and self.queries <= 512 else 128
         self.dtype = dtypes.arithmetic(q.dtype)
         self.k_columns = self.columns(k)
@@ -172,3 +183,67 @@ def _attend_vjp(
             ]
             part += to_scores.sum_to_size(part.shape)
     return to_q, to_k, to_v, to_mask
+
+
+class _AttendSingly(Primitive):
+    """Attention without a gradient, query by query. It is one step, so a new length is quick to plan."""
+
+    differentiable = False
+
+    def infer(self, q: Layout, k: Layout, v: Layout, mask: Layout | None, scale: Layout) -> Layout:
+        lead = _leading_shape(q, k, v, mask)
+        order = q.order if q.shape[:-2] == lead else None
+        return dense(dtypes.arithmetic(q.dtype), (*lead, q.shape[-2], v.shape[-1]), order)
+
+    def lower(
+        self, out: View, q: View, k: View, v: View, mask: View | None, scale: View
+    ) -> list[Step]:
+        rows = out.shape[:-1]
+
+        def for_each_query(x: View) -> View:
+            x = x._replace(
+                shape=(*x.shape[:-2], 1, *x.shape[-2:]),
+                strides=(*x.strides[:-2], 0, *x.strides[-2:]),
+            )
+            return x.expanded((*rows, *x.shape[-2:]))
+
+        reads = [
+            q.expanded((*rows, q.shape[-1])),
+            for_each_query(k),
+            for_each_query(v),
+            scale.expanded(rows),
+        ]
+        reads += [mask.expanded((*rows, k.shape[-2]))] if mask else []
+        return [ByRows(Rule(attend_singly, 2), len(rows), [out], reads)]
+
+
+_attend_singly = _AttendSingly("attend")
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    scale: float,
+    dropout_p: float,
+    is_causal: bool,
+) -> Tensor:
+    if dropout_p:
+        scores = (
+            math.prod(_leading_shape(q._layout, k._layout, v._layout)) * q.shape[-2] * k.shape[-2]
+        )
+        gain = 1 / (1 - dropout_p) if dropout_p < 1 else 0.0
+        return attend(
+            q, k, v, mask, scale, *claim(None, scores), dropout_p, gain, is_causal=is_causal
+        )[0]
+    if q.shape[-2] <= _FEW_QUERIES and not (is_causal or local.state.transform):
+        is_tracked = local.state.grad_enabled and any(
+            x is not None and x.requires_grad for x in (q, k, v, mask)
+        )
+        if (
+            not is_tracked
+            and q._layout.physical[-1] == k._layout.physical[-1] == v._layout.physical[-1] == 1
+        ):
+            return _attend_singly(q, k, v, mask, scale).to(q.dtype)
+    return attend(q, k, v, mask, scale, is_causal=is_causal)[0]

@@ -45,9 +45,12 @@ class Product:
             self._by_register_tiles(out, a, b, addend)
 
     def _is_dot_products(self, a: View, b: View) -> bool:
-        """Whether both run along the depth in memory, and too little is reused to repay packing."""
-        along_depth = self.depth == 1 and a.strides[-1] == b.strides[self.batch] == 1
-        return along_depth and (self.columns == 1 or self.rows <= _FEW_ROWS) and a.shape[-1] > 1
+        """Whether a register tile would be nearly empty, or too little is reused to repay packing."""
+        if self.depth != 1 or a.shape[-1] == 1:
+            return False
+        return self.columns == 1 or (
+            self.rows <= _FEW_ROWS and a.strides[-1] == b.strides[self.batch] == 1
+        )
 
     def _by_dot_products(self, out: View, a: View, b: View, addend: View | None) -> None:
         sums = (
@@ -55,10 +58,15 @@ class Product:
         )
         batch, front = self.batch, self.batch + self.row_dims
         columns, shape = (0,) * (len(out.shape) - front), (*out.shape, a.shape[-1])
-        a = a._replace(shape=shape, strides=(*a.strides[:front], *columns, 1))
+        a = a._replace(shape=shape, strides=(*a.strides[:front], *columns, a.strides[-1]))
         b = b._replace(
             shape=shape,
-            strides=(*b.strides[:batch], *(0,) * self.row_dims, *b.strides[batch + 1 :], 1),
+            strides=(
+                *b.strides[:batch],
+                *(0,) * self.row_dims,
+                *b.strides[batch + 1 :],
+                b.strides[batch],
+            ),
         )
         term = Expr(self.dtype, (load(a).to(self.dtype), load(b).to(self.dtype)), rule=MULTIPLY)
         self.steps.append(
