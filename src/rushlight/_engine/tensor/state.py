@@ -6,22 +6,26 @@ import contextlib
 import functools
 import inspect
 import threading
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 if TYPE_CHECKING:
     from ..compiler.tape import Tape
+    from ..core.dtypes import dtype
+    from .autocast import Autocast
     from .batching import Batching
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 class State:
-    __slots__ = ("autocast", "grad_enabled", "tape", "transform")
+    __slots__ = ("autocast", "autocast_choices", "grad_enabled", "tape", "transform")
 
     def __init__(self) -> None:
         self.transform: Batching | None = None
-        self.autocast: Any = None
+        self.autocast: Autocast | None = None
+        # By type of device, whether autocast is on and to what. It is replaced, never changed.
+        self.autocast_choices: Mapping[str, tuple[bool, dtype]] = {}
         self.grad_enabled = True
         self.tape: Tape | None = None
 

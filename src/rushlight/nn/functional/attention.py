@@ -8,8 +8,10 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight._engine.core import shapes
 from rushlight._engine.core.errors import DTypeError, ShapeError
+from rushlight._engine.tensor.autocast import lowered
 from rushlight._engine.tensor.ops.attention import attend
 from rushlight._engine.tensor.ops.generator import claim
+from rushlight._engine.tensor.state import local
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -64,6 +66,8 @@ def scaled_dot_product_attention(
     one, True means "may attend". If `is_causal`, query `i` sees the keys up to `i`. A query that
     sees no key gives zeros. With `enable_gqa`, neighbouring heads share a key and a value.
     """
+    if local.state.autocast:
+        query, key, value, attn_mask = map(lowered, (query, key, value, attn_mask))
     _check_operands(query, key, value, attn_mask)
     if not 0 <= dropout_p <= 1:
         raise RuntimeError(f"{_NAME}: dropout_p must be between 0 and 1, but is {dropout_p}.")

@@ -9,8 +9,10 @@ from rushlight._engine.api import Tensor
 from rushlight._engine.core.errors import DTypeError, ShapeError
 from rushlight._engine.core.layout import Layout
 from rushlight._engine.core.shapes import Ints, per_axis
+from rushlight._engine.tensor.autocast import lowered
 from rushlight._engine.tensor.ops.convolution import convolution, transposed_convolution
 from rushlight._engine.tensor.ops.windows import Axes, Axis
+from rushlight._engine.tensor.state import local
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
@@ -114,6 +116,8 @@ def _convolve(
     ):
         kinds = ", ".join(type(each).__name__ for each in (input, weight, bias))
         raise TypeError(f"{name}: input, weight and bias must be tensors, but are {kinds}.")
+    if local.state.autocast:
+        input, weight, bias = lowered(input), lowered(weight), lowered(bias)
     space = int(name[-2])
     x = input.unsqueeze(0) if input.ndim == space + 1 else input
     axes = _geometry(

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
+from rushlight._engine.tensor.autocast import cast, lowered
 from rushlight._engine.tensor.ops.recurrence import Cell, State, recur
+from rushlight._engine.tensor.state import local
 from rushlight.nn import functional as F
 
 
@@ -80,6 +82,12 @@ def _scan_equal_lengths(
     if cell.is_additive and bias_ih is not None and bias_hh is not None:
         bias_ih, bias_hh = bias_ih + bias_hh, None
     from_input = F.linear(x, weight_ih, bias_ih)
+    if local.state.autocast:
+        # A GRU's state keeps its precision, as in PyTorch, and the loop computes in one type.
+        of = rl.promote_types(from_input.dtype, state[0].dtype)
+        of = from_input.dtype if cell.is_additive else of
+        from_input, weight_hh, bias_hh = (cast(x, of) for x in (from_input, weight_hh, bias_hh))
+        state = tuple(cast(part, of) for part in state)
     states, _ = recur(from_input, weight_hh, bias_hh, *state, cell=cell, backwards=reverse)
     outputs = states[0, :-1] if reverse else states[0, 1:]
     return outputs.flatten(0, 1).clone(), states[:, 0 if reverse else -1].unbind()
@@ -103,6 +111,8 @@ def scan(
             CELLS[mode], rows.unflatten(0, (len(batch_sizes), -1)), state, weights, reverse
         )
     steps = F.linear(rows, weights.weight_ih, weights.bias_ih).split(list(batch_sizes))
+    if mode.startswith("RNN") or weights.weight_hr is not None:
+        state = lowered(state[0]), *state[1:]  # these come out of a product at every step
     outputs = []
     for from_input in reversed(steps) if reverse else steps:
         active = from_input.shape[0]
