@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from rushlight._engine.compiler.replay import Compilation, Replayer
-from rushlight._engine.kernels.steps import LibraryCall, Loop, Step, Tiles
+from rushlight._engine.kernels.nested import Tiles
+from rushlight._engine.kernels.steps import LibraryCall, Loop, Step
 from rushlight.compiler._differences import why_compiled
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from rushlight._engine.compiler.program import Program
 from rushlight._engine.devices.cpu.runner import ELAPSED, END, NEGATED_START
 from rushlight._engine.kernels.expressions import Buffer, View
-from rushlight._engine.kernels.steps import Step, Tiles
+from rushlight._engine.kernels.nested import Tiles
+from rushlight._engine.kernels.steps import Step
 from rushlight.profiler._events import FunctionEvent
 
 Calls = list[tuple[str, list[int]]]

@@ -12,7 +12,8 @@ from typing import TypeVar
 
 from ..core import shapes
 from ..kernels.expressions import Buffer, Expr, View, rewrite, with_views
-from ..kernels.steps import Contraction, Loop, Step
+from ..kernels.steps import Loop, Step
+from ..kernels.templates import Contraction
 from .dead_code import covers_buffer
 
 S = TypeVar("S", bound=Step)

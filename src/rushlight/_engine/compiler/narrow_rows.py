@@ -11,7 +11,8 @@ from ..core.dtypes import float32, int64
 from ..core.shapes import is_dense
 from ..devices.cpu.caches import odd_lines
 from ..kernels.expressions import MULTIPLY, Buffer, Expr, View, load, rewrite
-from ..kernels.steps import Loop, Step, Tiles
+from ..kernels.nested import Tiles
+from ..kernels.steps import Loop, Step
 from ..kernels.target import host
 
 

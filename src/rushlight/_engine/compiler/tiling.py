@@ -12,7 +12,8 @@ import math
 
 from ..core.shapes import ceil_div, replaced
 from ..kernels.expressions import Buffer, Number, Positions, Sliding, View, load
-from ..kernels.steps import Combine, Loop, Step, Store, Tiles
+from ..kernels.nested import Tiles
+from ..kernels.steps import Combine, Loop, Step, Store
 from .ordering import Footprint
 
 _TILE_BYTES = 400 << 10

@@ -64,7 +64,7 @@ def scan(
 def select_best(
     k: Kernel, count: Value, indices: Rows, values: Rows, x: Rows, *, largest: bool
 ) -> None:
-    """The first few of each contiguous row in order, NaN as the largest. Equals keep their order."""
+    """The first few of each contiguous row in order, NaN as the largest. It is stable."""
     lanes, wanted, length = k.target.lanes(dtypes.float32), values.extent(0), x.extent(0)
 
     def beats(new: Value, old: Value) -> Value:

@@ -22,6 +22,8 @@ from .tensor import Tensor, alias
 if TYPE_CHECKING:
     from .dispatch import Composite, Op
 
+signature_of = functools.lru_cache(maxsize=1024)(inspect.signature)
+
 
 class Derivative:
     """How to differentiate one plan, for one choice of operands that `needs` a gradient.
@@ -41,7 +43,7 @@ class Derivative:
         self.name, self.operands = graph.backward_name(op.name), len(needs)
         results = [each and each.layout for each in plan.results]
         self.layouts = [*plan.operands, *results]
-        self.asks = list(inspect.signature(op.vjp).parameters) if op.vjp else ["grads"]
+        self.asks = list(signature_of(op.vjp).parameters) if op.vjp else ["grads"]
         candidates = results if "grads" in self.asks else results[:1]
         self.outputs = [
             at for at, each in enumerate(candidates) if each and each.dtype.is_floating_point

@@ -17,7 +17,7 @@ from ..core.layout import Layout
 from ..kernels.expressions import Buffer, View
 from ..kernels.steps import Loop, Step
 from . import graph, tracing
-from .derivative import Derivative
+from .derivative import Derivative, signature_of
 from .execution import LayoutChanged, execute
 from .graph import Edge
 from .state import local, using
@@ -212,7 +212,7 @@ class Primitive(Op[Tensor]):
         self.name = name
 
     def signature(self) -> inspect.Signature:
-        return inspect.signature(self.infer)
+        return signature_of(self.infer)
 
     def make_plan(self, operands: Operands, settings: Settings) -> Plan:
         inferred = self.infer(*operands, **settings)
@@ -247,7 +247,7 @@ class Composite(Op[R]):
         self.__doc__ = forward.__doc__
 
     def signature(self) -> inspect.Signature:
-        return inspect.signature(self.forward)
+        return signature_of(self.forward)
 
     def make_plan(self, operands: Operands, settings: Settings) -> Plan:
         name = settings["op"].name + "_" if self is _write_result else self.name

@@ -2,16 +2,9 @@
 
 from __future__ import annotations
 
-from ...kernels.steps import (
-    ByRows,
-    Contraction,
-    Convolution3x3,
-    FilterGradient3x3,
-    Loop,
-    Repeat,
-    Step,
-    Tiles,
-)
+from ...kernels.nested import Repeat, Tiles
+from ...kernels.steps import ByRows, Loop, Step
+from ...kernels.templates import Contraction, Convolution3x3, FilterGradient3x3
 from .by_rows import schedule_rows
 from .loops import schedule_loop
 from .matmul import schedule_contraction

@@ -11,9 +11,10 @@ import numpy as np
 from ...core import shapes
 from ...core.dtypes import dtype
 from ...core.shapes import Ints, ceil_div, round_up
-from ...kernels.steps import Combine, Contraction
+from ...kernels.steps import Combine
 from ...kernels.target import host
-from . import loop_kernel
+from ...kernels.templates import Contraction
+from . import caches, loop_kernel
 from .loops import copy_block
 from .matmul_kernel import MOST_ROWS, multiply, tiles
 from .schedule import Affine, Amount, Block, Schedule
@@ -115,7 +116,7 @@ class _Product:
         b_is_reused = self.rows > 4 * self.tile_rows and self.depth > 32
         self.packs_b = self.b_strides[1] != 1 or (b_is_reused and self.b_strides[0] > near)
         a_is_transposed = self.a_row == 1 and not self.segment_table
-        self.packs_a = a_is_transposed and self.a_depth > near and self.columns >= 4 * self.panel
+        self.packs_a = a_is_transposed and self.a_depth >= near and self.columns >= 4 * self.panel
 
         area, longest = self.rows * self.columns, max(self.rows, self.columns)
         deep = 4 * area * tasks <= self.depth * longest
@@ -130,7 +131,10 @@ class _Product:
         """Steps along the rows and the columns that make about `tasks` tasks."""
         rows, columns, panels = self.rows, self.columns, ceil_div(self.columns, self.panel)
         if self.packs_a:
-            most_rows = 64 * self.tile_rows
+            # Each task packs its share of both, so there are few, and as square as can be.
+            tasks = min(tasks, self.s.threads)
+            across = min(max(round(math.sqrt(tasks * columns / rows)), 1), tasks)
+            most_rows = min(ceil_div(rows, ceil_div(tasks, across)), caches.private_bytes() // 1920)
         elif self.packs_b:  # each block of rows packs again, so the columns are cut first
             blocks = min(ceil_div(tasks, panels), max(self.s.threads, rows // 256))
             return even_step(rows, min(ceil_div(rows, blocks), 2048), self.tile_rows), self.panel

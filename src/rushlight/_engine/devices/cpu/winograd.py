@@ -16,7 +16,8 @@ import numpy as np
 from ...core.dtypes import float32, int64
 from ...core.shapes import ceil_div, round_up
 from ...kernels.expressions import View
-from ...kernels.steps import Combine, Convolution3x3, FilterGradient3x3
+from ...kernels.steps import Combine
+from ...kernels.templates import Convolution3x3, FilterGradient3x3
 from . import caches, loop_kernel
 from .loops import copy_block
 from .matmul import Matrix, even_step, multiply_block, panel_for

@@ -186,7 +186,7 @@ def _attend_vjp(
 
 
 class _AttendSingly(Primitive):
-    """Attention without a gradient, query by query. It is one step, so a new length is quick to plan."""
+    """Attention query by query, with no gradient. As one step, a new length is quick to plan."""
 
     differentiable = False
 

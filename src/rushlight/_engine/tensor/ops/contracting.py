@@ -6,8 +6,9 @@ import math
 
 from ...core import dtypes, shapes
 from ...kernels.expressions import MULTIPLY, Expr, Rule, View, load
-from ...kernels.steps import Combine, Contraction, Loop, Step, Store
+from ...kernels.steps import Combine, Loop, Step, Store
 from ...kernels.target import host
+from ...kernels.templates import Contraction
 from ...kernels.values import Value
 
 _FEW_ROWS = 3
@@ -45,7 +46,7 @@ class Product:
             self._by_register_tiles(out, a, b, addend)
 
     def _is_dot_products(self, a: View, b: View) -> bool:
-        """Whether a register tile would be nearly empty, or too little is reused to repay packing."""
+        """Whether a register tile would be nearly empty, or packing would not pay."""
         if self.depth != 1 or a.shape[-1] == 1:
             return False
         return self.columns == 1 or (

@@ -11,7 +11,8 @@ from ...compiler.plan import Operands, Plan, view_of
 from ...core.layout import Layout, layout
 from ...devices.cpu import threads
 from ...kernels.expressions import Buffer, View
-from ...kernels.steps import Repeat, Step
+from ...kernels.nested import Repeat
+from ...kernels.steps import Step
 from ..dispatch import Op, Settings
 from ..state import local
 from ..tensor import Tensor

@@ -8,8 +8,9 @@ from ...core import dtypes, options
 from ...core.layout import Layout, layout
 from ...core.shapes import Ints, ceil_div
 from ...kernels.expressions import View
-from ...kernels.steps import Convolution3x3, FilterGradient3x3, Step
+from ...kernels.steps import Step
 from ...kernels.target import host
+from ...kernels.templates import Convolution3x3, FilterGradient3x3
 from ..dispatch import Primitive
 from ..state import local
 from ..tensor import Tensor

@@ -1,0 +1,71 @@
+"""The steps that hold other steps, and run them again and again on sliding views."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Self
+
+from .expressions import Buffer, Sliding, View
+from .steps import Step
+
+
+class Repeat(Step):
+    """Run `body` for each of `times` in order, and for each of `parts` of the rows in any order.
+
+    The body's operands are stand-in buffers. `places` gives for each the operand that it stands
+    for, how many times ahead it looks, and how many bytes one part of one time takes.
+    """
+
+    def __init__(
+        self,
+        body: list[Step],
+        places: dict[Buffer, tuple[int, int, int]],
+        operands: Sequence[View | None],
+        written: tuple[int, ...],
+        times: int,
+        parts: int,
+        backwards: bool,
+    ) -> None:
+        self.body, self.places, self.operands, self.written = body, places, operands, written
+        self.times, self.parts, self.backwards = times, parts, backwards
+        self.reads = [view for view in operands if view]
+        self.writes = [view for at, view in enumerate(operands) if view and at in written]
+
+    def with_views(self, change: Callable[[View], View]) -> Self:
+        operands = [view and change(view) for view in self.operands]
+        twin = type(self)(
+            self.body, self.places, operands, self.written, self.times, self.parts, self.backwards
+        )
+        twin.origins = self.origins
+        return twin
+
+    def placed_body(self) -> list[Step]:
+        """The body on the real operands, where tile `time * parts + part` is the one in turn."""
+        temporaries: dict[Buffer, Buffer] = {}
+
+        def place(view: View) -> View:
+            if not isinstance(view.source, Buffer):
+                return view
+            if view.source not in self.places:
+                return view._replace(
+                    source=temporaries.setdefault(view.source, Buffer(view.source.nbytes))
+                )
+            at, ahead, pitch = self.places[view.source]
+            whole = self.operands[at]
+            assert whole and isinstance(whole.source, Buffer)
+            offset = whole.offset + view.offset + ahead * self.parts * pitch
+            return view._replace(source=Sliding(whole.source, pitch), offset=offset)
+
+        return [step.with_views(place) for step in self.body]
+
+
+class Tiles(Step):
+    """Run `body` for each of `count` tiles, then `last` for what is left over, in any order.
+
+    All steps of a tile run before the next tile starts, so what they hand on stays in cache.
+    """
+
+    def __init__(self, body: list[Step], count: int, last: list[Step]) -> None:
+        self.body, self.count, self.last = body, count, last
+        self.reads = [view._replace(source=view.base) for step in body for view in step.reads]
+        self.writes = [view._replace(source=view.base) for step in body for view in step.writes]
