@@ -8,6 +8,7 @@ from rushlight.train._history import History
 from rushlight.train._logs import CSVLogger, TensorBoardLogger
 from rushlight.train._run import Run
 from rushlight.train._scoring import accuracy, evaluate
+from rushlight.train._summary import Summary, summary
 
 __all__ = [
     "BestCheckpoint",
@@ -20,8 +21,10 @@ __all__ = [
     "Run",
     "Schedule",
     "StopOnNaN",
+    "Summary",
     "TensorBoardLogger",
     "accuracy",
     "evaluate",
     "fit",
+    "summary",
 ]
