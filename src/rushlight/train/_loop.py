@@ -11,6 +11,7 @@ from typing import Any
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
+from rushlight.optim import LBFGS
 from rushlight.train._callback import Callback
 from rushlight.train._run import Pass, Run
 from rushlight.train._scoring import Scorer, mean_scores
@@ -18,7 +19,7 @@ from rushlight.train._scoring import Scorer, mean_scores
 
 def _needs_closure(optimizer: Any) -> bool:
     closure = inspect.signature(optimizer.step).parameters.get("closure")
-    return closure is not None and closure.default is closure.empty
+    return isinstance(optimizer, LBFGS) or bool(closure and closure.default is closure.empty)
 
 
 class Loop:

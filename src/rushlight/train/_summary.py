@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from rushlight._engine.api import Tensor
+from rushlight._engine.tensor.state import using
 from rushlight.nn import Module
-from rushlight.profiler import profile, record_function
+from rushlight.train._flops import FlopCounter
 from rushlight.train._scoring import evaluating
-
-_MARK = "summary "
 
 
 @dataclass
@@ -41,14 +40,20 @@ class Summary:
         for each in self.layers:
             label = f"{each.name} ({each.kind})" if each.name else each.kind
             shape = str(each.shape).replace("'", "")
-            rows.append(("  " * each.depth + label, shape, f"{each.parameters:,}", f"{each.flops:,}"))
+            rows.append(
+                ("  " * each.depth + label, shape, f"{each.parameters:,}", f"{each.flops:,}")
+            )
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [
-            "  ".join(f"{cell:{side}{n}}" for cell, side, n in zip(row, "<<>>", widths, strict=True))
+            "  ".join(
+                f"{cell:{side}{n}}" for cell, side, n in zip(row, "<<>>", widths, strict=True)
+            )
             for row in rows
         ]
         rule = "-" * len(lines[0])
-        total = f"{self.parameters:,} parameters, {self.trainable:,} trainable; {self.flops:,} FLOPs"
+        total = (
+            f"{self.parameters:,} parameters, {self.trainable:,} trainable; {self.flops:,} FLOPs"
+        )
         return "\n".join([lines[0], rule, *lines[1:], rule, total])
 
 
@@ -67,35 +72,35 @@ def _count(module: Module) -> int:
 def summary(model: Module, *inputs: Any, **named_inputs: Any) -> Summary:
     """Run `model` once, in evaluation mode, and tabulate each call of one of its modules.
 
-    FLOPs are those of the forward pass on the whole input, as the profiler counts them: two for a
-    multiply-add, and an estimate for elementwise functions. A shared parameter counts once.
+    FLOPs are those of the forward pass on the whole input: two for each multiply-add in matrix
+    products, convolutions, attention and recurrence. A shared parameter counts once.
 
     >>> import rushlight as rl
-    >>> summary(rl.nn.Linear(3, 2), rl.ones(5, 3)).layers[0].shape
-    (5, 2)
+    >>> summary(rl.nn.Linear(3, 2), rl.ones(5, 3))
+    Layer   Output  Parameters  FLOPs
+    ---------------------------------
+    Linear  (5, 2)           8     60
+    ---------------------------------
+    8 parameters, 8 trainable; 60 FLOPs
     """
-    model = getattr(model, "_orig_mod", model)  # a compiled one would run all its layers as one
     names = {module: name for name, module in model.named_modules()}
+    counter = FlopCounter()
     layers: list[Layer] = []
-    calls: list[tuple[Layer, record_function]] = []
+    calls: list[tuple[Layer, int]] = []
 
     def enter(module: Module, args: Any) -> None:
-        span = record_function(f"{_MARK}{len(layers)}").__enter__()
-        layers.append(Layer(names[module], type(module).__name__, len(calls)))
-        calls.append((layers[-1], span))
+        layers.append(Layer(names.get(module, ""), type(module).__name__, len(calls)))
+        calls.append((layers[-1], counter.flops))
 
     def leave(module: Module, args: Any, output: Any) -> None:
-        layer, span = calls.pop()
-        span.__exit__()
+        layer, before = calls.pop()
         layer.shape, layer.parameters = _shapes(output), _count(module)
+        layer.flops = counter.flops - before
 
-    with evaluating(model), ExitStack() as hooks, profile() as profiler:
+    with evaluating(model), ExitStack() as hooks, using(transform=counter):
         for module in names:
             hooks.callback(module.register_forward_pre_hook(enter).remove)
             hooks.callback(module.register_forward_hook(leave).remove)
         model(*inputs, **named_inputs)
-    for event in profiler.events():
-        if event.name.startswith(_MARK):
-            layers[int(event.name.removeprefix(_MARK))].flops = event.flops
     trainable = sum(param.numel() for param in model.parameters() if param.requires_grad)
-    return Summary(layers, _count(model), trainable, layers[0].flops)
+    return Summary(layers, _count(model), trainable, counter.flops)

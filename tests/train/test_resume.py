@@ -1,0 +1,114 @@
+"""A run that was stopped, interrupted or killed goes on as if it had been left alone."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+from train import resumable
+from train.resumable import STEPS, At, Noisy, fit
+
+import rushlight as rl
+from rushlight import train
+from rushlight.utils.data import DataLoader
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "new" / "run.pt"
+
+
+@pytest.fixture(scope="module")
+def left_alone(tmp_path_factory):
+    return fit(tmp_path_factory.mktemp("alone") / "run.pt")
+
+
+def ctrl_c(run=None):
+    signal.raise_signal(signal.SIGINT)
+
+
+def test_a_run_killed_twice_ends_with_the_same_bits(path, left_alone):
+    for killed_at, saved_at in [(8, 6), (11, 10)]:  # within an epoch, and between two
+        done = subprocess.run([sys.executable, resumable.__file__, path, str(killed_at)])
+        assert done.returncode == -signal.SIGKILL
+        assert rl.load(path)["run"]["step"] == saved_at
+    assert fit(path, seed=1) == left_alone
+
+
+@pytest.mark.parametrize("loader", resumable.LOADERS)
+def test_data_order_and_noise_are_restored(tmp_path, path, loader):
+    for step in (2, 4, STEPS, STEPS + 3):
+        fit(path, At(step, train.Run.stop), loader=loader, seed=step - 2)
+        assert rl.load(path)["run"]["step"] == step
+    assert fit(path, loader=loader, seed=9) == fit(tmp_path / "alone.pt", loader=loader)
+
+
+def test_ctrl_c_within_a_step_waits_for_its_end(path, left_alone):
+    class Impatient(train.Callback):
+        def on_gradients(self, run):
+            if run.step == 6:
+                ctrl_c()
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(path, Impatient())
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert rl.load(path)["run"]["step"] == 7
+    assert fit(path, seed=1) == left_alone
+
+
+def test_ctrl_c_during_validation(path, left_alone):
+    class Interrupting(Noisy):
+        def __getitem__(self, index):
+            if index == 9:
+                ctrl_c()
+            return super().__getitem__(index)
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(path, valid=DataLoader(Interrupting(), 4))
+    assert rl.load(path)["run"]["step"] == STEPS
+    assert fit(path, seed=1) == left_alone
+
+
+def test_a_second_ctrl_c_leaves_the_last_sound_checkpoint(path, left_alone):
+    with pytest.raises(KeyboardInterrupt):
+        fit(path, At(7, lambda run: (ctrl_c(), ctrl_c())))
+    assert rl.load(path)["run"]["step"] == STEPS
+    assert fit(path, seed=1) == left_alone
+
+
+def test_a_finished_run_takes_no_more_steps(path, left_alone):
+    assert fit(path, every_epochs=2) == left_alone == fit(path, seed=1)
+
+
+def test_early_stopping_is_resumed(tmp_path, path):
+    def stopper():
+        return train.EarlyStopping(1, min_delta=100)
+
+    alone = fit(tmp_path / "alone.pt", stopper())
+    fit(path, stopper(), At(7, train.Run.stop))
+    assert len(alone[1]) == 2
+    assert fit(path, stopper(), seed=1) == alone == fit(path, stopper(), seed=2)
+    with pytest.warns(UserWarning, match="EarlyStopping callback that this one lacks"):
+        assert len(fit(path)[1]) == 3
+
+
+def test_pytorch_reads_the_checkpoint(path):
+    fit(path, At(2, train.Run.stop), extra={"note": "mine"})
+    saved = torch.load(path)
+    assert saved["note"] == "mine" and saved["state_dict"]["0.weight"].shape == (8, 3)
+
+
+def test_other_loaders_are_refused(path, monkeypatch):
+    fit(path, At(3, train.Run.stop))
+    with pytest.raises(ValueError, match="same loaders"):
+        fit(path, loader="own generator")
+    monkeypatch.setattr(Noisy, "__len__", lambda self: 8)
+    with pytest.raises(ValueError, match="3 batches into an epoch"):
+        fit(path)
+
+
+def test_bare_weights_are_refused(tmp_path):
+    rl.save({"weight": rl.ones(1)}, tmp_path / "weights.pt")
+    with pytest.raises(ValueError, match="Checkpoint did not write it"):
+        fit(tmp_path / "weights.pt")
