@@ -5,11 +5,11 @@ import sys
 from collections.abc import Sequence
 
 from rushlight._version import __version__
-from rushlight.cli import info, predict, train
+from rushlight.cli import info, predict, run, train
 from rushlight.cli.errors import CommandError
 from rushlight.vision.idx import IdxError
 
-_COMMANDS = {"train": train, "predict": predict, "info": info}
+_COMMANDS = {"train": train, "predict": predict, "run": run, "info": info}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

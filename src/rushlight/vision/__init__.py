@@ -1,5 +1,5 @@
 """Image data sets, transforms and models, under torchvision's names."""
 
-from rushlight.vision import datasets, transforms, utils
+from rushlight.vision import datasets, models, transforms, utils
 
-__all__ = ["datasets", "transforms", "utils"]
+__all__ = ["datasets", "models", "transforms", "utils"]

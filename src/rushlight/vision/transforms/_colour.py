@@ -11,7 +11,11 @@ from rushlight.vision.transforms.functional._colour import blur_sizes
 from rushlight.vision.transforms.functional._images import Image, Size, pair
 
 __all__ = [
-    *("ColorJitter", "GaussianBlur", "Grayscale", "RandomGrayscale", "RandomInvert"),
+    "ColorJitter",
+    "GaussianBlur",
+    "Grayscale",
+    "RandomGrayscale",
+    "RandomInvert",
     "RandomSolarize",
 ]
 

@@ -20,8 +20,16 @@ from rushlight.vision.transforms.functional._images import (
 )
 
 __all__ = [
-    *("CenterCrop", "FiveCrop", "Pad", "RandomCrop", "RandomErasing", "RandomHorizontalFlip"),
-    *("RandomResizedCrop", "RandomVerticalFlip", "Resize", "TenCrop"),
+    "CenterCrop",
+    "FiveCrop",
+    "Pad",
+    "RandomCrop",
+    "RandomErasing",
+    "RandomHorizontalFlip",
+    "RandomResizedCrop",
+    "RandomVerticalFlip",
+    "Resize",
+    "TenCrop",
 ]
 
 Box = tuple[int, int, int, int]

@@ -24,8 +24,16 @@ from rushlight.vision.transforms.functional._images import (
 )
 
 __all__ = [
-    *("adjust_brightness", "adjust_contrast", "adjust_gamma", "adjust_hue", "adjust_saturation"),
-    *("gaussian_blur", "invert", "rgb_to_grayscale", "solarize", "to_grayscale"),
+    "adjust_brightness",
+    "adjust_contrast",
+    "adjust_gamma",
+    "adjust_hue",
+    "adjust_saturation",
+    "gaussian_blur",
+    "invert",
+    "rgb_to_grayscale",
+    "solarize",
+    "to_grayscale",
 ]
 
 

@@ -24,8 +24,16 @@ from rushlight.vision.transforms.functional._images import (
 )
 
 __all__ = [
-    *("center_crop", "crop", "erase", "five_crop", "hflip", "pad", "resize", "resized_crop"),
-    *("ten_crop", "vflip"),
+    "center_crop",
+    "crop",
+    "erase",
+    "five_crop",
+    "hflip",
+    "pad",
+    "resize",
+    "resized_crop",
+    "ten_crop",
+    "vflip",
 ]
 
 _PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
@@ -76,7 +84,7 @@ def margins(padding: Size, padding_mode: str) -> tuple[int, ...]:
     return values * (4 // len(values))
 
 
-def _sources(extent: int, before: int, after: int, mode: Any) -> np.ndarray:
+def sources(extent: int, before: int, after: int, mode: Any) -> np.ndarray:
     """Which pixel of an axis each pixel of the padded axis copies."""
     kept = np.arange(max(-before, 0), extent - max(-after, 0))
     return np.pad(kept, (max(before, 0), max(after, 0)), mode)
@@ -94,8 +102,8 @@ def pad(img: Image, padding: Size, fill: Fill = 0, padding_mode: str = "constant
         if isinstance(fill, Sequence):
             raise TypeError(f"pad: a tensor's fill must be one number, not {fill}.")
         return F.pad(img, (left, right, top, bottom), value=fill)
-    rows = _sources(height, top, bottom, padding_mode)
-    columns = _sources(width, left, right, padding_mode)
+    rows = sources(height, top, bottom, padding_mode)
+    columns = sources(width, left, right, padding_mode)
     if isinstance(img, Tensor):
         return img.index_select(-2, rl.tensor(rows)).index_select(-1, rl.tensor(columns))
     padded = img.crop((0, 0, len(columns), len(rows)))  # keeps the mode and the palette

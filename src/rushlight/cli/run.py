@@ -1,0 +1,30 @@
+"""Run a script that was written for PyTorch, with rushlight as torch and torchvision."""
+
+import argparse
+import os
+import subprocess
+import sys
+
+from rushlight._as_torch import PATH
+from rushlight.cli.errors import CommandError
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's options. All that follows the script is the script's."""
+    parser.usage = "%(prog)s [-h] [-m] SCRIPT [ARGUMENT ...]"
+    parser.add_argument("-m", action="store_true", help="SCRIPT names a module, as in python -m")
+    parser.add_argument(
+        "words", nargs=argparse.REMAINDER, metavar="SCRIPT", help="a Python file and its arguments"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    """Become the Python process that runs the script, so that nothing of ours stands between."""
+    if not args.words:
+        raise CommandError("name a script, as in: rushlight run train.py --epochs 1")
+    command = [sys.executable, *(["-m"] if args.m else []), *args.words]
+    folders = filter(None, [PATH, os.environ.get("PYTHONPATH")])
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
+    if os.name == "nt":  # where exec would hand the prompt back while the script runs
+        sys.exit(subprocess.call(command, env=environment))
+    os.execve(sys.executable, command, environment)
