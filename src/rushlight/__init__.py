@@ -20,14 +20,38 @@ if _typing.TYPE_CHECKING:
         train,
         vision,
     )
-    from rushlight.amp import GradScaler, autocast
+    from rushlight.amp import (
+        GradScaler,
+        autocast,
+        get_autocast_cpu_dtype,
+        get_autocast_dtype,
+        get_autocast_gpu_dtype,
+        is_autocast_cpu_enabled,
+        is_autocast_enabled,
+        set_autocast_dtype,
+        set_autocast_enabled,
+    )
     from rushlight.func import vmap
     from rushlight.train import fit
 
 _lazy.watch(
     __name__,
     lazy=["amp", "compiler", "distributions", "func", "profiler", "testing", "train", "vision"],
-    borrowed={"GradScaler": "amp", "autocast": "amp", "fit": "train", "vmap": "func"},
+    borrowed={
+        "amp": [
+            "GradScaler",
+            "autocast",
+            "get_autocast_cpu_dtype",
+            "get_autocast_dtype",
+            "get_autocast_gpu_dtype",
+            "is_autocast_cpu_enabled",
+            "is_autocast_enabled",
+            "set_autocast_dtype",
+            "set_autocast_enabled",
+        ],
+        "func": ["vmap"],
+        "train": ["fit"],
+    },
 )
 _lazy.watch(f"{__name__}.cuda", lazy=["amp"])
 for _package in ("autograd", "linalg", "nn", "nn.functional", "nn.utils", "optim"):

@@ -79,23 +79,26 @@ ABSENT = {
 }
 
 
-def watch(package: str, lazy: Collection[str] = (), borrowed: Mapping[str, str] = {}) -> None:
+def watch(
+    package: str, lazy: Collection[str] = (), borrowed: Mapping[str, Collection[str]] = {}
+) -> None:
     """Make a package import its `lazy` modules when they are asked for, and explain absences.
 
-    `borrowed` maps further names of the package to the lazy modules that define them.
+    `borrowed` lists, by lazy module, the names that the package offers as its own.
     """
+    homes = {name: module for module, names in borrowed.items() for name in names}
 
     def __getattr__(name: str) -> Any:
         path = f"{package}.{name}"
         if name in lazy:
             return importlib.import_module(path)
-        if name in borrowed:
-            members[name] = getattr(__getattr__(borrowed[name]), name)
+        if name in homes:
+            members[name] = getattr(__getattr__(homes[name]), name)
             return members[name]
         raise AttributeError(ABSENT.get(path, f"module {package!r} has no attribute {name!r}"))
 
     members = vars(importlib.import_module(package))
-    members.update(__getattr__=__getattr__, __dir__=lambda: sorted({*members, *lazy, *borrowed}))
+    members.update(__getattr__=__getattr__, __dir__=lambda: sorted({*members, *lazy, *homes}))
 
 
 class _Explainer:

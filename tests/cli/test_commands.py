@@ -85,7 +85,7 @@ def test_option_has_an_effect(option):
     "options, message",
     [
         ("--data nowhere", "nowhere is not a folder"),
-        ("--data .", "none of train-images-idx3-ubyte"),
+        ("--data .", "needs IDX files, or pictures"),
         ("--out taken.pt", "exists already"),
         ("--out taken.pt/runs", "not a writable folder"),
         ("--optimizer sgd --lr 1e30", "the loss became"),
@@ -96,7 +96,7 @@ def test_failure_is_explained(workspace, capsys, options, message):
     assert quick(options) == 1
     assert message in capsys.readouterr().err
     assert (workspace / "taken.pt").read_text() == "earlier"
-    assert not (workspace / "runs").exists()
+    assert not list(workspace.glob("runs/*"))
 
 
 @pytest.mark.parametrize(

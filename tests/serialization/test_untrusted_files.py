@@ -6,6 +6,7 @@ import os
 import pickle
 import zipfile
 
+import numpy as np
 import pytest
 import torch
 
@@ -56,6 +57,29 @@ def test_safe_globals_last_for_one_block(tmp_path):
         rl.load(path)
     with pytest.raises(TypeError, match="needs a class"), safe_globals(["argparse.Namespace"]):
         pass
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+@pytest.mark.parametrize("writer", [rl, torch])
+def test_numpy_numbers_load_by_default(tmp_path, writer, protocol):
+    grid = np.arange(6.0).reshape(2, 3)
+    values = [grid, grid.T, grid[:, ::2], grid.astype(">i2"), grid > 2, grid[:0], np.array(1.5)]
+    values += [np.float32(0.5), np.int64(-3), np.bool_(True)]
+    writer.save([*values, grid], tmp_path / "file.pt", pickle_protocol=protocol)
+    loaded = rl.load(tmp_path / "file.pt")
+    assert loaded.pop() is loaded[0] and loaded[0].flags.writeable
+    for found, value in zip(loaded, values, strict=True):
+        assert type(found) is type(value) and found.dtype.name == value.dtype.name
+        assert np.array_equal(found, value)
+
+
+def test_other_numpy_data_is_refused():
+    pointers = edited(np.ones(2), "data.pkl", lambda content: content.replace(b"f8", b"O8"))
+    flagged = edited(np.ones(2), "data.pkl", lambda x: x.replace(b"\xffK\x00t", b"\xffK\x3ft"))
+    others = [np.array([None]), np.zeros(1, "f4,f4"), np.array(["a"])]
+    for file in (pointers, flagged, *(edited(each, "data.pkl", bytes) for each in others)):
+        with pytest.raises(pickle.UnpicklingError, match="only plain numbers"):
+            rl.load(file)
 
 
 def test_whole_model(tmp_path):

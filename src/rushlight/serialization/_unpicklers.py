@@ -5,6 +5,7 @@ from collections import Counter, OrderedDict
 from typing import IO, Any
 
 from rushlight.serialization._allowed import allowed_by_name
+from rushlight.serialization._arrays import Arrays
 from rushlight.serialization._vocabulary import TORCH_NAMES
 
 
@@ -54,7 +55,8 @@ class SafeUnpickler(pickle._Unpickler):
     def __init__(self, stream: IO[bytes], **options: Any) -> None:
         super().__init__(stream, **options)
         allowed = allowed_by_name()
-        self._names = _PLAIN_DATA | allowed
+        self._arrays = Arrays()
+        self._names = _PLAIN_DATA | self._arrays.names | allowed
         self._stateful = (OrderedDict, *(c for c in allowed.values() if isinstance(c, type)))
         self.dispatch = {**self.dispatch, pickle.BUILD[0]: SafeUnpickler._build}  # type: ignore[misc, dict-item]
 
@@ -73,6 +75,9 @@ class SafeUnpickler(pickle._Unpickler):
     def _build(self) -> None:
         # Unchecked, BUILD could set attributes of our classes and functions, or inside a tensor.
         target = self.stack[-2]
+        if self._arrays.awaits(target):
+            self._arrays.fill(target, self.stack.pop())
+            return
         if isinstance(target, type) or not isinstance(target, self._stateful):
             raise pickle.UnpicklingError(
                 f"it sets the state of a {type(target).__name__}, which safe_globals does not list."

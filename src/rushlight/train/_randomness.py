@@ -21,7 +21,7 @@ def _own_generators(data: Any) -> Iterator[rl.Generator]:
 
 
 def _without_arrays(state: Any) -> Any:
-    """`load` rebuilds lists, but not arrays."""
+    """By default `torch.load` rebuilds lists, but not arrays."""
     if isinstance(state, dict):
         return {name: _without_arrays(value) for name, value in state.items()}
     return state.tolist() if isinstance(state, np.ndarray) else state
