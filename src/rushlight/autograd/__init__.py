@@ -3,7 +3,7 @@
 from rushlight._engine.tensor.state import enable_grad, inference_mode, no_grad, set_grad_enabled
 from rushlight.autograd import function, functional
 from rushlight.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
-from rushlight.autograd.differentiate import backward, grad
+from rushlight.autograd.differentiate import backward, grad, gradients
 from rushlight.autograd.function import Function
 from rushlight.autograd.gradcheck import GradcheckError, gradcheck, gradgradcheck
 from rushlight.autograd.variable import Variable

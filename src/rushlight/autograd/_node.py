@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 from rushlight._engine.core.errors import AutogradError
 from rushlight._engine.tensor import graph
 from rushlight._engine.tensor.backward import lent, solid
+from rushlight._engine.tensor.examples import place_of
 from rushlight._engine.tensor.graph import Edge, Gradients, Node
 from rushlight._engine.tensor.state import local
 from rushlight._engine.tensor.tensor import Tensor, alias
 from rushlight._engine.tensor.viewing import share
+from rushlight.autograd._mapped import attach_outside
 
 if TYPE_CHECKING:
     from rushlight.autograd.function import Function, FunctionCtx
@@ -104,7 +106,7 @@ class FunctionNode(Node):
             )
         if not isinstance(grad, Tensor):
             raise AutogradError(f"{self.name()} returned a {type(grad).__name__} as gradient {at}.")
-        if self.edges[at] is None:
+        if not self.ctx.needs_input_grad[at]:
             return None
         if not _expands_to(of.shape, grad.shape):
             raise AutogradError(
@@ -133,8 +135,28 @@ def _own_result(result: Tensor, others: Sequence[Any]) -> Tensor:
     return alias(result) if result._requires_grad or result._base is not None else result
 
 
+def _with_outer_history(
+    node: FunctionNode, args: Sequence[Any], returned: Sequence[Any]
+) -> list[Any]:
+    """What `forward` returned inside `vmap`, as examples of batches that have a history."""
+    ctx = node.ctx
+    if ctx._dirty:
+        raise AutogradError(f"{node.name()}: mark_dirty cannot be differentiated under vmap.")
+    constant = [
+        not (isinstance(each, Tensor) and each.is_floating_point()) or among(each, ctx._constant)
+        for each in returned
+    ]
+    results = attach_outside(node, args, returned, constant)
+    twins = {id(x): y for x, y in zip(returned, results, strict=True) if not among(x, args)}
+    ctx._to_save = [twins.get(id(each), each) for each in ctx._to_save]
+    ctx._constant = [each for each, is_one in zip(results, constant, strict=True) if is_one]
+    return results
+
+
 def attach(node: FunctionNode, args: Sequence[Any], returned: Sequence[Any]) -> list[Any]:
     """The results of `forward` with their history, which also saves what `ctx` was given."""
+    if local.state.transform and any(map(place_of, args)):
+        returned = _with_outer_history(node, args, returned)
     ctx, results = node.ctx, list(returned)
     node.outputs, node.result_layouts = len(results), layouts_of(results)
     to_save = list(ctx._to_save)
@@ -144,7 +166,7 @@ def attach(node: FunctionNode, args: Sequence[Any], returned: Sequence[Any]) -> 
         is_dirty = among(given, ctx._dirty)
         others = [*args, *returned[:number], *returned[number + 1 :]]
         results[number] = result = given if is_dirty else _own_result(given, others)
-        if not given.dtype.is_floating_point or among(given, ctx._constant):
+        if not (given.dtype.is_floating_point and any(node.edges)) or among(given, ctx._constant):
             if is_dirty and given._base is None:
                 given.detach_()
             continue

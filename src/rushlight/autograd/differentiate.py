@@ -1,8 +1,8 @@
-"""The two ways into the backward engine."""
+"""The ways into the backward engine."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from rushlight._engine import api as rl
@@ -85,6 +85,30 @@ def grad(
                 f"graph. Pass allow_unused=True to get None for it."
             )
     return dict(zip(inputs, found, strict=True)) if isinstance(inputs, Mapping) else tuple(found)
+
+
+def gradients(
+    loss: Tensor,
+    gradient: Tensor | None = None,
+    *,
+    inputs: Tensors | None = None,
+    retain_graph: bool = False,
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Run the backward pass bit by bit, and yield each leaf, or each of `inputs`, and its gradient.
+
+    A pair comes as soon as the gradient is final and the rest of the pass has no use for the leaf,
+    so the leaf can be updated and the gradient dropped at once. No leaf's `.grad` changes.
+
+    >>> w = rl.tensor([1.0, 2.0], requires_grad=True)
+    >>> [(leaf is w, grad.tolist()) for leaf, grad in gradients((w * w).sum())]
+    [(True, [2.0, 4.0])]
+    """
+    if not isinstance(loss, Tensor):
+        raise TypeError(f"gradients: needs a Tensor, but got {type(loss).__name__}.")
+    leaves = None if inputs is None else tensors_among("inputs", inputs)
+    if not all(each.is_leaf for each in leaves or ()):
+        raise AutogradError("gradients: inputs must be leaves. For others, see retain_grad.")
+    return engine.stream(loss, gradient, leaves, retain_graph)
 
 
 def _depend_on(outputs: list[Tensor], input: Tensor) -> bool:

@@ -12,6 +12,7 @@ from rushlight._engine.tensor import graph
 from rushlight._engine.tensor.graph import Gradients, Node
 from rushlight._engine.tensor.state import local, using
 from rushlight._engine.tensor.tensor import Tensor, alias
+from rushlight.autograd._mapped import edges_by_level
 from rushlight.autograd._node import FunctionNode, among, attach, layouts_of
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
@@ -111,9 +112,9 @@ class Function:
                 bound.apply_defaults()
             args, kwargs = bound.args[takes_ctx:], bound.kwargs
         operands = (*args, *kwargs.values()) if takes_ctx else args
-        edges, layouts = graph.edges_of(operands), layouts_of(operands)
+        levels, layouts = edges_by_level(operands), layouts_of(operands)
         ctx = FunctionCtx()
-        ctx.needs_input_grad, ctx._node = tuple(map(bool, edges)), lambda: None
+        ctx.needs_input_grad, ctx._node = tuple(map(any, zip(*levels, strict=True))), lambda: None
         with using(grad_enabled=False):
             if takes_ctx:
                 output = cls.forward(ctx, *args, **kwargs)
@@ -127,13 +128,13 @@ class Function:
                     f"{cls.__name__}: mark_dirty is for inputs that forward changes and returns."
                 )
             each._counter[0] += 1  # the write may have gone through NumPy
-        if local.state.grad_enabled and any(edges):
-            node = FunctionNode(cls, ctx, edges)
+        if local.state.grad_enabled and any(ctx.needs_input_grad):
+            node = FunctionNode(cls, ctx, levels[0])
             node.operand_layouts = layouts
             results = attach(node, operands, returned)
         else:
             results = [
-                alias(each)
+                each.detach()
                 if isinstance(each, Tensor) and each.requires_grad and not among(each, ctx._dirty)
                 else each
                 for each in returned

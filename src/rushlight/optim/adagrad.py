@@ -5,7 +5,7 @@ from __future__ import annotations
 from rushlight._engine.api import Tensor, composite
 from rushlight._engine.tensor.many import for_each
 from rushlight.optim.common import FirstOrderOptimizer, descent_gradient, new_state
-from rushlight.optim.optimizer import Group, Pairs, Params, State
+from rushlight.optim.optimizer import Group, Pairs, Params, State, is_placeholder
 
 
 @composite
@@ -57,7 +57,8 @@ class Adagrad(FirstOrderOptimizer):
             fused=fused,
         )
         for param in self._all_parameters():  # PyTorch expects this state in any checkpoint
-            self._start_sum(param)
+            if not is_placeholder(param):
+                self._start_sum(param)
 
     def _start_sum(self, param: Tensor) -> State:
         state = self._start(param)

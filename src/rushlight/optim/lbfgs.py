@@ -105,6 +105,11 @@ class LBFGS(Optimizer):
             raise ValueError("LBFGS: got a second parameter group, but works on only one")
         super().add_param_group(param_group)
 
+    def _step_with(self, grads: dict[Tensor, Tensor]) -> None:
+        raise NotImplementedError(
+            "LBFGS evaluates the loss itself; call step(closure), not update."
+        )
+
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Minimise for a while, and return the loss from before the first move."""
         if closure is None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 from rushlight._engine import api as rl
@@ -23,6 +25,9 @@ class Optimizer:
     `params` holds tensors, named tensors, or groups: dictionaries with "params" and any settings
     that differ from `defaults`. A subclass defines `_update` for one group, or its own `step`.
     """
+
+    _places: Mapping[int, tuple[int, int]] = MappingProxyType({})
+    """By a parameter's id, the group and the position in it where it was last seen."""
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         name = type(self).__name__
@@ -60,6 +65,81 @@ class Optimizer:
                 self._update([(x, x._grad) for x in group["params"] if x._grad is not None], group)
         return loss
 
+    def update(
+        self, param: Tensor | Iterable[tuple[Tensor, Tensor]], grad: Tensor | None = None
+    ) -> None:
+        """Step one parameter by `grad`, or each parameter of some (parameter, gradient) pairs.
+
+        `autograd.gradients` and `func.value_and_grad` give such pairs. `.grad` plays no part.
+        """
+        if isinstance(param, Tensor):
+            self._update_pairs([(param, grad)])
+        elif grad is not None:
+            raise TypeError(f"update: needs a tensor before a gradient, not {type(param).__name__}")
+        elif isinstance(param, Iterator):  # so that each gradient is freed before the next is made
+            for pair in param:
+                self._update_pairs([pair])
+        else:
+            self._update_pairs(list(param))
+
+    def _update_pairs(self, pairs: Sequence[Any]) -> None:
+        by_group: dict[int, Pairs] = {}
+        for pair in pairs:
+            _check_pair(pair)
+            by_group.setdefault(self._group_number(pair[0]), []).append(pair)
+        if type(self).step is not Optimizer.step:
+            self._step_with(dict(pairs))
+            return
+        with rl.no_grad():
+            for number, own in by_group.items():
+                self._update(own, self.param_groups[number])
+
+    def _step_with(self, grads: dict[Tensor, Tensor]) -> None:
+        """A subclass's own `step` knows only `.grad`, so it is shown these there and no others."""
+        before = {param: param._grad for param in self._all_parameters()}
+        try:
+            for param in before:
+                param._grad = grads.get(param)
+            self.step()
+        finally:
+            for param, grad in before.items():
+                param._grad = grad
+
+    def _group_number(self, param: Tensor) -> int:
+        """Users edit `param_groups`, so a remembered place is checked before it is believed."""
+        groups = self.param_groups
+        with contextlib.suppress(LookupError):
+            number, at = self._places[id(param)]
+            if groups[number]["params"][at] is param:
+                return number
+        self._places = {
+            id(each): (number, at)
+            for number, group in enumerate(groups)
+            for at, each in enumerate(group["params"])
+        }
+        if id(param) not in self._places:
+            raise ValueError(
+                f"update: this {type(self).__name__} does not hold the {param._layout} tensor. To "
+                f"leave such tensors out, pass inputs= to autograd.gradients."
+            )
+        return self._places[id(param)][0]
+
+    def _replace_parameter(self, old: Tensor, named: Sequence[tuple[str, Tensor]]) -> None:
+        """A lazy module has made the parameters for which `old` stood."""
+        held = set(self._all_parameters())
+        if old in held:
+            group = self.param_groups[self._group_number(old)]
+            at, new = self._places[id(old)][1], [each for each in named if each[1] not in held]
+            group["params"][at : at + 1] = [param for _, param in new]
+            if names := group.get("param_names"):
+                prefix = "".join(names[at].rpartition(".")[:2])
+                names[at : at + 1] = [prefix + name for name, _ in new]
+            self._await_placeholders()
+
+    def _await_placeholders(self) -> None:
+        for param in filter(is_placeholder, self._all_parameters()):
+            vars(param)["_optimizers"].add(self)
+
     def _update(self, pairs: Pairs, group: Group) -> None:
         """Move parameters of one group, each by its gradient. Gradient recording is off."""
         raise NotImplementedError(f"{type(self).__name__} defines neither step nor _update")
@@ -83,6 +163,7 @@ class Optimizer:
         for key, default in self.defaults.items():
             param_group.setdefault(key, default)
         self.param_groups.append(param_group)
+        self._await_placeholders()
 
     def _check_new_parameters(self, tensors: list[Any], names: list[str]) -> None:
         name = type(self).__name__
@@ -147,6 +228,7 @@ class Optimizer:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
+        self._await_placeholders()
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]
@@ -154,6 +236,22 @@ class Optimizer:
             lines += [""] * (i > 0) + [f"Parameter Group {i}"]
             lines += [f"    {key}: {group[key]}" for key in sorted(group) if key != "params"]
         return "\n".join([*lines, ")"])
+
+
+def is_placeholder(param: Tensor) -> bool:
+    """Whether `param` belongs to a lazy layer, and has no shape yet."""
+    return hasattr(param, "_optimizers")
+
+
+def _check_pair(pair: Any) -> None:
+    if not (type(pair) is tuple and len(pair) == 2 and all(map(rl.is_tensor, pair))):
+        raise TypeError(
+            "update: needs a parameter and its gradient, or an iterable of such pairs, as from "
+            "autograd.gradients(loss) or func.value_and_grad(f)(model)."
+        )
+    param, grad = pair
+    if grad.shape != param.shape or grad.dtype is not param.dtype:
+        raise RuntimeError(f"update: a {param._layout} parameter got a {grad._layout} gradient.")
 
 
 def _copy_for(param: Tensor, value: Any, key: object = None) -> Any:

@@ -6,10 +6,11 @@ a valid order, and needs no pass over the graph beforehand.
 
 from __future__ import annotations
 
+import bisect
 import heapq
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..compiler.tape import Tape
@@ -71,6 +72,28 @@ def _last_uses(nodes: Sequence[Node]) -> dict[Edge, int]:
     }
 
 
+def _releases(roots: Sequence[Edge]) -> list[tuple[int, Edge]]:
+    """Each leaf, after the sequence of the last node that adds to its gradient or reads its value.
+
+    They are in the order opposite to that in which the backward pass gets there.
+    """
+    nodes = ancestry(source for source, _ in roots)
+    last_reads = {
+        saved._storage: node.sequence
+        for node in reversed(nodes)
+        for saved, _ in getattr(node, "versions", ())
+    }
+    # A checkpointed node has saved nothing yet, and may read any leaf of its segment to do so.
+    rerunning = [x.sequence for x in nodes if x.hooks and getattr(x, "saved", None) == []]
+    releases = []
+    for edge, last in _last_uses(nodes).items():
+        if isinstance(leaf := edge[0], Tensor):
+            if at := bisect.bisect_right(rerunning, last):
+                last = rerunning[at - 1]
+            releases.append((min(last, last_reads.get(leaf._storage, last)), edge))
+    return sorted(releases, key=lambda each: each[0])
+
+
 def _watched(node: Node, grads: Gradients, keep: bool) -> Gradients:
     """Run a node in anomaly mode."""
     try:
@@ -92,11 +115,12 @@ def _propagate(
     seeds: Sequence[Tensor],
     keep: bool,
     wanted: set[Edge] | None,
-    deliver: Callable[[Tensor, Tensor], None] | None = None,
-) -> dict[Edge, Tensor]:
+    releases: list[tuple[int, Edge]] | None = None,
+) -> Iterator[tuple[Edge, Tensor]]:
     """The gradient of each wanted edge, or of every leaf, that the roots depend on.
 
-    Before any code of the user's runs, leaves whose gradient is complete go to `deliver` instead.
+    Leaves come as `releases` has it. Without that they come at the end, or, if all are wanted,
+    those that are complete come before any code of the user's runs.
     """
     useful = None if wanted is None else _leading_to(roots, wanted)
     pending: dict[Node, list[Tensor | None]] = {}
@@ -125,11 +149,15 @@ def _propagate(
         arrived, grad, earlier = (), None, None  # let go, so that memory is freed early
         node = heapq.heappop(queue)[1]
         sums = pending.pop(node)
+        while releases and releases[-1][0] > node.sequence:
+            edge = releases.pop()[1]
+            if edge in found and (wanted is None or edge in wanted):
+                yield edge, found.pop(edge)
         if node.hooks is not None or wanted:
-            if deliver and found:
+            if found and wanted is None and releases is None:
                 last_uses = last_uses or _last_uses([node, *pending])
                 for edge in [x for x in found if last_uses.get(x, math.inf) > node.sequence]:
-                    deliver(edge[0], found.pop(edge))  # type: ignore[arg-type]
+                    yield edge, found.pop(edge)
             for index, grad in enumerate(sums):
                 is_wanted = bool(wanted and (node, index) in wanted)
                 if grad is not None and (is_wanted or useful is None or node in useful):
@@ -141,7 +169,7 @@ def _propagate(
                 state.tape = Tape(node.replayer)
             edges = node.edges
             arrived = _watched(node, sums, keep) if watching else node.backward(sums, keep)
-    return found if wanted is None else {edge: found[edge] for edge in found if edge in wanted}
+    yield from found.items() if wanted is None else [x for x in found.items() if x[0] in wanted]
 
 
 def _deliver(tensor: Tensor, grad: Tensor) -> None:
@@ -155,20 +183,24 @@ def _deliver(tensor: Tensor, grad: Tensor) -> None:
 
 
 def accumulate(tensor: Tensor, grad: Tensor) -> None:
-    """Add to `tensor.grad`, taking `grad` itself where nobody else can see it."""
-    if tensor._grad is not None:
-        if local.state.grad_enabled:
-            tensor._grad = tensor._grad + grad
-        else:
-            tensor._grad.add_(grad)
-    elif (
+    """Add to `tensor.grad`."""
+    if tensor._grad is None:
+        tensor._grad = owned(tensor, grad)
+    elif local.state.grad_enabled:
+        tensor._grad = tensor._grad + grad
+    else:
+        tensor._grad.add_(grad)
+
+
+def owned(tensor: Tensor, grad: Tensor) -> Tensor:
+    """`grad`, arranged as `tensor` is and for nobody else to see. It is copied only if need be."""
+    if (
         grad._layout is tensor._layout
         and grad._base is None
         and not (grad._lent or grad._requires_grad)
     ):
-        tensor._grad = grad
-    else:
-        tensor._grad = grad._arranged(tensor._layout.order)
+        return grad
+    return grad._arranged(tensor._layout.order)
 
 
 def _roots(
@@ -232,6 +264,8 @@ def backward(
 ) -> None:
     """Add the outputs' gradients to `.grad` of the `inputs`, or of all leaves."""
     state = local.state
+    if state.transform:
+        raise _inside_vmap("backward")
     roots, grads = _roots(
         outputs, seeds, as_number=not (create_graph or inputs or len(outputs) > 1)
     )
@@ -239,10 +273,10 @@ def backward(
     tape, was_enabled, state.grad_enabled = state.tape, state.grad_enabled, create_graph
     try:
         if owners:
-            for edge, grad in _propagate(roots, grads, keep, set(owners)).items():
+            for edge, grad in _propagate(roots, grads, keep, set(owners)):
                 _deliver(owners[edge], grad)
         else:
-            for (leaf, _), grad in _propagate(roots, grads, keep, None, _deliver).items():
+            for (leaf, _), grad in _propagate(roots, grads, keep, None):
                 _deliver(leaf, grad)  # type: ignore[arg-type]
     finally:
         state.grad_enabled = was_enabled
@@ -261,7 +295,7 @@ def gradients(
     (roots, grads), edges, tape = _roots(outputs, seeds), _wanted(inputs), local.state.tape
     try:
         with using(grad_enabled=create_graph):
-            found = _propagate(roots, grads, keep, set(edges))
+            found = dict(_propagate(roots, grads, keep, set(edges)))
             for edge, grad in found.items():
                 if isinstance(leaf := edge[0], Tensor) and leaf._hooks:
                     found[edge] = _through_hooks(leaf._hooks, grad)
@@ -269,6 +303,38 @@ def gradients(
         if local.state.tape is not tape:
             _finish_recording()
     return [found.get(edge) for edge in edges]
+
+
+def stream(
+    output: Tensor, seed: Tensor | None, leaves: Sequence[Tensor] | None, keep: bool
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each leaf with its gradient, as soon as the rest of the backward pass needs neither."""
+    if local.state.transform:
+        raise _inside_vmap("gradients")
+    roots, grads = _roots([output], [seed], as_number=leaves is None)
+    wanted = None if leaves is None else set(_wanted(leaves))
+    found: Iterator[Any] = _propagate(roots, grads, keep, wanted, _releases(roots))
+
+    def next_pair() -> tuple[Tensor, Tensor] | None:
+        """The caller's code runs between two of these, in the state that it has chosen."""
+        state = local.state
+        tape, was_enabled, state.grad_enabled = state.tape, state.grad_enabled, False
+        try:
+            for (leaf, _), grad in found:
+                if leaf._requires_grad:
+                    hooks = leaf._hooks
+                    return leaf, owned(leaf, _through_hooks(hooks, grad) if hooks else grad)
+            return None
+        finally:
+            state.grad_enabled = was_enabled
+            if state.tape is not tape:
+                _finish_recording()
+
+    return iter(next_pair, None)
+
+
+def _inside_vmap(name: str) -> AutogradError:
+    return AutogradError(f"{name}() cannot be called inside vmap. Map func.grad(f) instead.")
 
 
 def _finish_recording() -> None:

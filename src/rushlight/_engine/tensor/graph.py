@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..core import shapes
 from ..core.errors import AutogradError
 from ..core.layout import Layout
+from .examples import stored
 from .placement import logical_offset
 from .tensor import Tensor
 
@@ -129,16 +130,12 @@ class _Region(NamedTuple):
 
     @classmethod
     def of(cls, view: Tensor, base: Tensor) -> _Region:
-        start = (logical_offset(view) - logical_offset(base)) // base.dtype.itemsize
-        return cls(base._layout, view._layout, start)
+        distance = logical_offset(stored(view)) - logical_offset(stored(base))
+        return cls(base._layout, view._layout, distance // base.dtype.itemsize)
 
-    def blank(self, like: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Zeros as long as the base's span, and the base and the view laid over them."""
-        flat = like.new_zeros(shapes.span(self.base.shape, self.base.strides))
-        return flat, flat.as_strided(self.base.shape, self.base.strides), self.within(flat)
-
-    def within(self, flat: Tensor) -> Tensor:
-        return flat.as_strided(self.view.shape, self.view.strides, self.start)
+    @property
+    def span(self) -> int:
+        return shapes.span(self.base.shape, self.base.strides)
 
 
 class AsStridedBackward(Node):
@@ -149,15 +146,9 @@ class AsStridedBackward(Node):
         self.region = region
 
     def backward(self, grads: Gradients, keep: bool) -> Gradients:
-        (grad,), region = grads, self.region
-        assert grad is not None
-        flat, base, view = region.blank(grad)
-        if shapes.may_overlap_itself(region.view.shape, region.view.strides):
-            positions = region.within(flat._positions(0))
-            flat.index_add_(0, positions.reshape(-1), grad.reshape(-1))
-        else:
-            view.copy_(grad)
-        return [base]
+        grad: Any = grads[0]
+        base, view, start = self.region
+        return [grad._laid_into(self.region.span, view, start)._laid_over(base, 0)]
 
 
 class CopySlicesBackward(Node):
@@ -168,9 +159,9 @@ class CopySlicesBackward(Node):
         self.region = region
 
     def backward(self, grads: Gradients, keep: bool) -> Gradients:
-        (grad,) = grads
-        assert grad is not None
-        _, base, view = self.region.blank(grad)
+        grad: Any = grads[0]
+        flat, region = grad.new_zeros(self.region.span), self.region
+        base, view = flat._laid_over(region.base, 0), flat._laid_over(region.view, region.start)
         base.copy_(grad)
         written = view.clone()
         view.zero_()

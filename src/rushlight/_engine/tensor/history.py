@@ -9,6 +9,7 @@ from typing import Any
 
 from ..core.errors import AutogradError
 from . import backward as engine
+from .examples import example, place_of
 from .graph import Hook, Node, edge_of
 from .tensor import Tensor, alias, rebind, tensor_methods, wrap
 
@@ -76,6 +77,8 @@ def _set_grad(tensor: Tensor, grad: Tensor | None) -> None:
 
 def _get_data(tensor: Tensor) -> Tensor:
     """The same elements, with writes to them hidden from autograd."""
+    if place := place_of(tensor):
+        return example(place._replace(values=place.values.data))
     return wrap(tensor._storage, tensor._layout, tensor._offset)
 
 
@@ -112,6 +115,8 @@ class HistoryMethods:
 
     def detach(self: Any) -> Tensor:
         """The same elements without their history."""
+        if self._storage is None and (place := place_of(self)):
+            return example(place._replace(values=place.values.detach()))
         return alias(self)
 
     @property
@@ -146,6 +151,7 @@ class HistoryMethods:
         if self._retaining:
             self._retaining.remove()
             self._retaining = None
+        rebind(self, self.detach())
         self._edge, self._requires_grad = None, False
         return self
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from ..core.cache import remember
 from ..core.layout import Layout, layout
-from ..core.shapes import Ints
+from ..core.shapes import Ints, may_overlap_itself
 from . import graph
 from .graph import Edge, Gradients, Node
 from .placement import to_logical_order
 from .state import local
-from .tensor import Tensor, wrap
+from .tensor import Tensor, tensor_methods, wrap
 
 _layouts: dict[Hashable, Layout] = {}
 
@@ -48,10 +48,14 @@ class ViewOp:
             return self(_in_logical_order(x), *settings)
         if self.slides:
             offset += settings[-1] * old.physical[settings[0]] * old.dtype.itemsize
-        view = share(x, new, offset)
-        if state.grad_enabled and (edge := graph.edge_of(x)):
-            view._edge, view._requires_grad = (ViewNode(edge, self, old, settings), 0), True
+        view = adopt(wrap(x._storage, new, offset, x._counter), x)
+        if x._requires_grad or x._base is not None:
+            self.record(view, x, settings)
         return view
+
+    def record(self, view: Tensor, x: Tensor, settings: tuple[Any, ...]) -> None:
+        if local.state.grad_enabled and (edge := graph.edge_of(x)):
+            view._edge, view._requires_grad = (ViewNode(edge, self, x._layout, settings), 0), True
 
     def _new_layout(self, old: Layout, settings: tuple[Any, ...]) -> Layout | None:
         shape, strides = self.arrange(old.shape, old.strides, *settings)
@@ -70,7 +74,11 @@ def _in_logical_order(x: Tensor) -> Tensor:
 
 def share(x: Tensor, new: Layout, offset: int) -> Tensor:
     """A view of `x` that has no history yet."""
-    view = wrap(x._storage, new, offset, x._counter)
+    return adopt(wrap(x._storage, new, offset, x._counter), x)
+
+
+def adopt(view: Tensor, x: Tensor) -> Tensor:
+    """Make `view`, which is on the same elements as `x`, a view of it."""
     view._base = x if x._base is None else x._base
     # What is cut off from its base's history must not join it again after a write.
     cut_off = (x._base is not None and x._seen is None) or (
@@ -92,3 +100,41 @@ class ViewNode(Node):
 
     def backward(self, grads: Gradients, keep: bool) -> Gradients:
         return (self.op.vjp(grads[0], self.viewed, *self.settings),)
+
+
+class _LaidOver(ViewOp):
+    """Any shape and strides, in place of the last dimension. Unlike `as_strided`, it batches."""
+
+    slides = True
+
+    def arrange(
+        self, shape: Ints, strides: Ints, dim: int, extents: Ints, steps: Ints
+    ) -> tuple[Ints, Ints]:
+        return (*shape[:dim], *extents), (*strides[:dim], *[x * strides[dim] for x in steps])
+
+    def vjp(self, grad: Tensor, x: Layout, dim: int, *geometry: Any) -> Tensor:
+        flat = grad.new_zeros(x.shape)
+        if may_overlap_itself(*geometry[:2]):
+            places = self(flat._positions(dim), 0, *geometry).reshape(-1)
+            return flat.index_add_(dim, places, grad.reshape(*x.shape[:dim], len(places)))
+        self(flat, dim, *geometry).copy_(grad)
+        return flat
+
+    def batch(self, x: Tensor, dim: int, *geometry: Any) -> Tensor:
+        return self(x, dim + 1, *geometry)
+
+
+_laid_over = _LaidOver("as_strided")
+
+
+@tensor_methods
+class _Regions:
+    """What the graph, which lies below the views, needs of them."""
+
+    def _laid_over(self: Any, of: Layout, start: int) -> Tensor:
+        """The view of this vector that has the shape and strides `of`."""
+        return _laid_over(self, 0, of.shape, of.strides, start)
+
+    def _laid_into(self: Any, length: int, of: Layout, start: int) -> Tensor:
+        """The transpose of `_laid_over`: a vector that sums these values where they would lie."""
+        return _laid_over.vjp(self, layout(self.dtype, (length,)), 0, of.shape, of.strides, start)

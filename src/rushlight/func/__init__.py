@@ -1,0 +1,7 @@
+"""Transforms that turn functions into functions: gradients, Jacobians and batching."""
+
+from rushlight.func._derivatives import grad, grad_and_value, jvp, value_and_grad, vjp
+from rushlight.func._jacobians import hessian, jacfwd, jacrev
+from rushlight.func._mapping import vmap
+from rushlight.func._modules import functional_call, stack_module_state
+from rushlight.func._variables import Variables, variables
