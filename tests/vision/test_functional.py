@@ -79,7 +79,7 @@ def test_the_hue_turns():
     expected = [colorsys.hsv_to_rgb((hue - 0.2) % 1, *others) for hue, *others in colours]
     turned = pixels_of(F.adjust_hue(BYTES.double() / 255, -0.2))
     np.testing.assert_allclose(turned.reshape(-1, 3), expected, atol=1e-12)
-    assert F.adjust_hue(Image.new("RGB", (1, 1), "red"), -1 / 3).getpixel((0, 0)) == (0, 0, 255)
+    assert F.adjust_hue(Image.new("RGB", (1, 1), "red"), 1 / 3).getpixel((0, 0)) == (0, 255, 0)
 
 
 def test_blur_is_a_convolution_with_mirrored_edges():

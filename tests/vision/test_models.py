@@ -19,7 +19,9 @@ from rushlight.vision import models
         ("vgg16_bn", 138_365_992, 2601003124),
     ],
 )
-def test_state_dicts_have_torchvision_s_keys_and_shapes(name, parameters, checksum):
+def test_state_dicts_have_torchvision_s_keys_and_shapes(name, parameters, checksum, monkeypatch):
+    for fill in "normal_", "uniform_":  # untouched weights take neither time nor memory
+        monkeypatch.setattr(rl.Tensor, fill, lambda self, *args, **kwargs: self)
     model = models.get_model(name)
     entries = [(key, tuple(value.shape)) for key, value in model.state_dict().items()]
     assert sum(each.numel() for each in model.parameters()) == parameters
