@@ -47,8 +47,8 @@ def scan(
     lanes, most = (k.target.lanes(dtypes.float32), _COLUMNS) if adjacent else (1, 1)
     totals = k.array(of, most)
     with k.loop(count, step=most) as first:
-        for at in range(0, most, lanes):
-            totals[at] = k.constant(combine.identity(of), of, lanes)
+        for column in range(0, most, lanes):
+            totals[column] = k.constant(combine.identity(of), of, lanes)
         with k.loop(length) as turn:
             index = length - 1 - turn if backwards else turn
             source, target = x[first] + index * x.stride(0), out[first] + index * out.stride(0)

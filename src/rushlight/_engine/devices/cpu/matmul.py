@@ -24,6 +24,8 @@ _TASK_FLOPS = 1 << 20
 _TASKS_PER_THREAD = 4
 _PANEL_BYTES = 256 << 10
 """How much of `b` a register tile streams through. It should stay in the second-level cache."""
+_LEFT_BYTES = 4 << 20
+"""How much of `a` meets every panel in turn. It should stay in the last-level cache."""
 _NEAR_PITCH = 1024
 """Rows further apart than this many bytes crowd into few cache sets, and are worth packing."""
 _NO_SEGMENTS = np.zeros(1, np.int64)
@@ -137,7 +139,10 @@ class _Product:
             most_rows = min(ceil_div(rows, ceil_div(tasks, across)), caches.private_bytes() // 1920)
         elif self.packs_b:  # each block of rows packs again, so the columns are cut first
             blocks = min(ceil_div(tasks, panels), max(self.s.threads, rows // 256))
-            return even_step(rows, min(ceil_div(rows, blocks), 2048), self.tile_rows), self.panel
+            in_cache = max(_LEFT_BYTES // (self.depth * self.dtype.itemsize), 256)
+            return even_step(
+                rows, min(ceil_div(rows, blocks), in_cache, 2048), self.tile_rows
+            ), self.panel
         elif columns > rows and panels >= tasks:
             most_rows = rows
         else:

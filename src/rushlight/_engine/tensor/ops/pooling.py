@@ -39,12 +39,15 @@ def _largest(*taps: Value) -> Value:
 
 @elementwise(cost=9, result=dtypes.uint8)
 def _first_match(wanted: Value, *taps: Value) -> Value:
-    found = wanted.k.constant(len(taps) - 1, dtypes.uint8)
+    """The number of the first tap that holds the maximum, or of the last that holds NaN."""
+    k = wanted.k
+    found = k.variable(len(taps) - 1, dtypes.int32, max(x.lanes for x in (wanted, *taps)))
     for number in reversed(range(len(taps) - 1)):
-        found = values.where(
-            ~(taps[number] < wanted) & ~(wanted.isnan() & ~taps[number].isnan()), number, found
-        )
-    return found
+        found.value = values.where(taps[number] == wanted, number, found.value)
+    with k.when(wanted.isnan().any(), likely=False):
+        for number, tap in enumerate(taps):
+            found.value = values.where(tap.isnan(), number, found.value)
+    return found.value
 
 
 @_largest.define_vjp
