@@ -10,7 +10,7 @@ from typing import Any
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
-from rushlight._engine.tensor import graph
+from rushlight._engine.tensor import autocast, graph
 from rushlight._engine.tensor.state import using
 
 __all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
@@ -115,9 +115,10 @@ def checkpoint(
     first, second = context_fn() if context_fn else (contextlib.nullcontext(),) * 2
     position = dict(vars(rl.default_generator)) if preserve_rng_state else {}
     inputs = [(each, each._counter[0]) for each in _tensors_in((args, kwargs))]
+    same_autocast = autocast.captured()
 
     def again() -> Any:
-        with second, _drawing_from(position):
+        with same_autocast(), second, _drawing_from(position):
             return call()
 
     with first:

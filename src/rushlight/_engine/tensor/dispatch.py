@@ -1,4 +1,4 @@
-"""The one door that every operation goes through: transforms, autocast, autograd, execution."""
+"""The one door that every operation goes through: autocast, transforms, autograd, execution."""
 
 from __future__ import annotations
 
@@ -57,10 +57,10 @@ class Op(Generic[R]):
         if settings:
             key += settings.items()
         state = local.state
-        if state.transform and state.transform.concerns(self, operands):
-            return state.transform.apply(self, operands, settings)
         if state.autocast and state.autocast.concerns(self):
             return state.autocast.apply(self, operands, settings)
+        if state.transform and state.transform.concerns(self, operands):
+            return state.transform.apply(self, operands, settings)
         plan = plans.get(tuple(key)) or self.plan_for(operands, settings)
         try:
             if not (tracked and state.grad_enabled and self.differentiable):
@@ -259,7 +259,7 @@ class Composite(Op[R]):
         return self.unfused(*operands, **settings)
 
     def unfused(self, *operands: Any, **settings: Any) -> R:
-        """Run the code itself. As in a trace, it sees numbers as 0-d tensors."""
+        """Run the code itself. As in a trace, it sees numbers as 0-d tensors, and no autocast."""
         tensors = [each for each in operands if isinstance(each, Tensor)]
         floating = next((x.dtype for x in tensors if x.dtype.is_floating_point), dtypes.default)
 
@@ -270,7 +270,8 @@ class Composite(Op[R]):
             with using(transform=None):
                 return tensors[0].new_full((), operand, dtype=of)
 
-        return self.forward(*map(as_tensor, operands), **settings)
+        with using(autocast=None):
+            return self.forward(*map(as_tensor, operands), **settings)
 
 
 def composite(forward: Callable[..., R]) -> Composite[R]:

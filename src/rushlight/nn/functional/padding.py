@@ -10,6 +10,7 @@ from rushlight._engine.core import shapes
 from rushlight._engine.core.errors import ShapeError
 from rushlight._engine.core.layout import dense
 from rushlight._engine.core.shapes import Ints
+from rushlight._engine.tensor.autocast import raised
 from rushlight.nn.functional._shared import along_axes, image_format
 
 __all__ = ["pad"]
@@ -104,4 +105,6 @@ def pad(
         )
     if value:
         raise RuntimeError(f"pad: mode {mode!r} copies the input, and has no use for {value=}.")
+    if mode == "replicate" or (mode == "reflect" and len(widths) < 6):
+        input = raised(input)
     return _edge_pad(input, widths=widths, mode=mode)

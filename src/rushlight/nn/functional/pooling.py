@@ -10,6 +10,7 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight._engine.core.errors import ShapeError
 from rushlight._engine.core.shapes import Ints, ceil_div, per_axis
+from rushlight._engine.tensor.autocast import casting, raised
 from rushlight._engine.tensor.ops.pooling import average_pool, flat_indices, max_pool
 from rushlight._engine.tensor.ops.windows import Axes, Axis
 
@@ -103,6 +104,10 @@ def _named(function: Callable[..., Any], name: str, doc: str) -> Callable[..., A
     return function
 
 
+def _precise_in_3d(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    return casting(raised)(function) if name.endswith("3d") else function
+
+
 def _max_pool(name: str) -> Callable[..., Any]:
     def function(
         input: Tensor,
@@ -113,6 +118,7 @@ def _max_pool(name: str) -> Callable[..., Any]:
         ceil_mode: bool = False,
         return_indices: bool = False,
     ) -> Any:
+        input = raised(input) if name.endswith("3d") and not return_indices else input
         x = _batched(name, input)
         axes = _axes(name, x, kernel_size, stride, padding, dilation, ceil_mode)
         return _like(input, x, _maxima(x, axes, return_indices))
@@ -140,7 +146,7 @@ def _avg_pool(name: str) -> Callable[..., Tensor]:
             average_pool(x, axes=axes, with_padding=count_include_pad, divisor=divisor_override),
         )
 
-    return _named(function, name, "The mean of each window of {}.")
+    return _named(_precise_in_3d(function, name), name, "The mean of each window of {}.")
 
 
 def _output_sizes(name: str, x: Tensor, wanted: OutputSize) -> Ints:
@@ -182,7 +188,11 @@ def _adaptive_avg_pool(name: str) -> Callable[..., Tensor]:
             result = result.movedim(2, -1)[..., places].where(counts, 0).sum(-1) / counts.sum(-1)
         return _like(input, x, result)
 
-    return _named(function, name, "Average {} down to `output_size`. None keeps an axis as it is.")
+    return _named(
+        _precise_in_3d(function, name),
+        name,
+        "Average {} down to `output_size`. None keeps an axis as it is.",
+    )
 
 
 def _adaptive_max_pool(name: str) -> Callable[..., Any]:
@@ -200,7 +210,9 @@ def _adaptive_max_pool(name: str) -> Callable[..., Any]:
         best, indices = best.contiguous(), indices.contiguous()
         return _like(input, x, (best, indices) if return_indices else best)
 
-    return _named(function, name, "Reduce {} to `output_size` by taking maxima.")
+    return _named(
+        _precise_in_3d(function, name), name, "Reduce {} to `output_size` by taking maxima."
+    )
 
 
 max_pool1d, max_pool2d, max_pool3d = (_max_pool(f"max_pool{n}d") for n in (1, 2, 3))

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
+from rushlight._engine.tensor.state import local
 from rushlight.nn import functional as F
 from rushlight.nn.modules.arguments import Device, DType, new_parameter
 from rushlight.nn.modules.recurrence import CELLS, State, Weights, rnn_mode, scan
@@ -149,7 +150,7 @@ class RNNBase(_Recurrent):
             Weights(**{role: getattr(self, attribute) for role, attribute in names.items()})
             for names in self._weight_names
         ]
-        if rows.dtype != weights[0].weight_ih.dtype:
+        if rows.dtype != weights[0].weight_ih.dtype and not local.state.autocast:
             raise ValueError(
                 f"{name}: the input is {rows.dtype}, but the weights are "
                 f"{weights[0].weight_ih.dtype}; convert one of them with .to()"

@@ -124,10 +124,10 @@ class SpectralNorm(_DerivedWeight):
         matrix = self.matrix(weight)
         with rl.no_grad():
             for _ in range(self.n_power_iterations if training else 0):
-                v.copy_(self.unit(matrix.t() @ u))
-                u.copy_(self.unit(matrix @ v))
+                v.copy_(self.unit(matrix.t().mv(u)))
+                u.copy_(self.unit(matrix.mv(v)))
         # Backward gets copies, because a second call may move u and v before it runs.
-        return weight / u.clone().dot(matrix @ v.clone())
+        return weight / u.clone().dot(matrix.mv(v.clone()))
 
 
 def spectral_norm(

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...core import dtypes, shapes
 from ...core.errors import ShapeError
+from ..autocast import casting, lowered, unchanged
 from ..dispatch import composite
 from ..tensor import Tensor, tensor_methods
 from .arguments import public, require_same_type
@@ -31,6 +32,7 @@ def _check_ranks(name: str, a: Tensor, b: Tensor, ranks: tuple[int, int]) -> Non
 
 
 @public
+@casting(unchanged)
 def dot(input: Tensor, tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inner product of two vectors."""
     _check_ranks("dot", input, tensor, (1, 1))
@@ -43,6 +45,7 @@ def vdot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 @public
+@casting(unchanged)
 def mv(input: Tensor, vec: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The product of a matrix and a vector."""
     _check_ranks("mv", input, vec, (2, 1))
@@ -96,6 +99,7 @@ def addr(
 
 
 @public
+@casting(lowered)
 def baddbmm(
     input: Tensor,
     batch1: Tensor,
@@ -111,6 +115,7 @@ def baddbmm(
 
 
 @public
+@casting(lowered)
 def addbmm(
     input: Tensor,
     batch1: Tensor,

@@ -9,6 +9,7 @@ from ...core.errors import DTypeError, ShapeError
 from ...core.layout import Layout, layout
 from ...kernels.expressions import View
 from ...kernels.steps import Step
+from ..autocast import casting, lowered
 from ..dispatch import Primitive, composite
 from ..tensor import Tensor, tensor_methods
 from .contracting import Product
@@ -159,6 +160,7 @@ def bmm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
     return _matmul.into(out, input, mat2)
 
 
+@casting(lowered)
 def addmm(
     input: Tensor,
     mat1: Tensor,

@@ -13,6 +13,7 @@ from ...core.layout import Layout, dense
 from ...core.shapes import Ints
 from ...kernels.expressions import View, load
 from ...kernels.steps import Combine, Loop, Step, Store
+from ..autocast import casting, raised
 from ..dispatch import Primitive, composite
 from ..exchange import as_dtype
 from ..tensor import Tensor, tensor_methods
@@ -118,6 +119,7 @@ def sum(
 
 
 @public
+@casting(raised)
 def prod(
     input: Tensor,
     dim: Dims = None,

@@ -13,6 +13,7 @@ import numpy as np
 from ...core import dtypes, shapes
 from ...core.errors import DTypeError, ShapeError
 from ...core.layout import Layout, layout
+from ..autocast import casting, raised
 from ..exchange import tensor
 from ..tensor import Tensor, tensor_methods
 from .arguments import Outs, all_written, at_least_vector, public, require_floating, widened
@@ -194,6 +195,7 @@ _RANK_ROUNDINGS = {"lower": "floor", "higher": "ceil", "nearest": "round"}
 
 
 def _quantiles(name: str, doc: str) -> Any:
+    @casting(raised)
     def function(
         input: Tensor,
         q: Operand,

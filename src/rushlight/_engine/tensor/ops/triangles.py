@@ -10,6 +10,7 @@ import numpy as np
 from ...core import dtypes
 from ...core.dtypes import dtype as DType
 from ...core.errors import ShapeError
+from ..autocast import casting, raised
 from ..dispatch import composite
 from ..exchange import from_values
 from ..tensor import Number, Tensor, tensor_methods
@@ -100,6 +101,7 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
 
 
 @public
+@casting(raised)
 def trace(input: Tensor) -> Tensor:
     """The sum of a matrix's diagonal."""
     if input.ndim != 2:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ....core import dtypes
 from ....core.layout import Layout, layout
+from ...autocast import casting, raised
 from ...tensor import Tensor
 from ..arguments import Outs, all_written, public
 from ..checks import checked
@@ -40,6 +41,7 @@ def _cholesky_vjp(grad: Tensor, out: Tensor) -> Tensor:
 
 
 @public
+@casting(raised)
 def cholesky(input: Tensor, *, upper: bool = False, out: Tensor | None = None) -> Tensor:
     """The triangular L for which `L @ L.mT` is the given symmetric, positive-definite matrix."""
     check_matrices("cholesky", input, square=True)
@@ -82,6 +84,7 @@ class QR(NamedTuple):
 
 
 @public
+@casting(raised)
 def qr(A: Tensor, mode: str = "reduced", *, out: Outs = None) -> QR:
     """Each matrix as `Q @ R`. Q is square in mode "complete", and left empty in mode "r"."""
     check_matrices("qr", A)
@@ -120,6 +123,7 @@ class Eigen(NamedTuple):
 
 
 @public
+@casting(raised)
 def eigh(input: Tensor, UPLO: str = "L", *, out: Outs = None) -> Eigen:
     """The eigenvalues and eigenvectors of symmetric matrices, read from the "L" or "U" triangle."""
     check_matrices("eigh", input, square=True)
@@ -177,6 +181,7 @@ class SVD(NamedTuple):
 
 
 @public
+@casting(raised)
 def svd(A: Tensor, full_matrices: bool = True, *, driver: None = None, out: Outs = None) -> SVD:
     """Each matrix as `U @ diag(S) @ Vh`. With `full_matrices`, U and Vh are square."""
     check_matrices("svd", A)
@@ -218,6 +223,7 @@ def _pinv_vjp(grad: Tensor, a: Tensor, out: Tensor) -> Tensor:
 
 
 @public
+@casting(raised)
 def pinv(
     input: Tensor,
     rcond: Operand | None = None,
@@ -236,6 +242,7 @@ def pinv(
 
 
 @public
+@casting(raised)
 def matrix_rank(
     input: Tensor,
     tol: Operand | None = None,

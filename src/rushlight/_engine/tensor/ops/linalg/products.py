@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ....core.errors import ShapeError
+from ...autocast import casting, lowered
 from ...tensor import Tensor
 from .. import algebra
 from ..arguments import public, require_floating, require_same_type
@@ -18,6 +19,7 @@ def cross(input: Tensor, other: Tensor, *, dim: int = -1, out: Tensor | None = N
 
 
 @public
+@casting(lowered)
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
     """The inner products of the vectors along `dim`."""
     require_floating("linalg.vecdot", x)

@@ -11,6 +11,7 @@ import numpy as np
 from ....core import shapes
 from ....core.errors import ShapeError
 from ....core.layout import Layout, layout
+from ...autocast import casting, raised
 from ...dispatch import composite
 from ...tensor import Tensor
 from ..arguments import Outs, all_written, public, require_same_type
@@ -47,6 +48,7 @@ def _solve_vjp(grad: Tensor, a: Tensor, out: Tensor) -> Sequence[Tensor]:
 
 
 @public
+@casting(raised)
 def inv(A: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inverse of each matrix."""
     check_matrices("inv", A, square=True)
@@ -70,6 +72,7 @@ def is_vectors(a: Tensor, b: Tensor) -> bool:
 
 
 @public
+@casting(raised)
 def solve(A: Tensor, B: Tensor, *, left: bool = True, out: Tensor | None = None) -> Tensor:
     """The X for which `A @ X` is `B`, or unless `left`, `X @ A`. `B` may hold vectors."""
     vectors = is_vectors(A, B)
@@ -132,6 +135,7 @@ def _cholesky_solve_vjp(grad: Tensor, lower: Tensor, out: Tensor) -> Sequence[Te
 
 
 @public
+@casting(raised)
 def cholesky_solve(
     input: Tensor, input2: Tensor, upper: bool = False, *, out: Tensor | None = None
 ) -> Tensor:
@@ -141,6 +145,7 @@ def cholesky_solve(
 
 
 @public
+@casting(raised)
 def cholesky_inverse(input: Tensor, upper: bool = False, *, out: Tensor | None = None) -> Tensor:
     """The inverse of a matrix, given its Cholesky factor."""
     return cholesky_solve(identity_like(input), input, upper, out=out)
