@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 import threading
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from ...core import dtypes
 from ...core.device import CPU, DeviceLike, require_available
 from ...core.dtypes import dtype as DType
 from ...core.layout import Layout, layout
-from ...core.shapes import ceil_div
+from ...core.shapes import ceil_div, dense_strides
 from ...kernels import maths
 from ...kernels.expressions import POSITIONS, Expr, Rule, View, load
 from ...kernels.steps import Loop, Step, Store
 from ...kernels.values import Value
 from ..dispatch import Primitive
 from ..exchange import from_values, values_of
+from ..state import local
 from ..tensor import Tensor
 
 __all__ = [
@@ -77,13 +78,15 @@ default_generator = Generator()
 default_generator.seed()
 
 
-def claim(generator: Generator | None, words: int) -> tuple[int, int]:
+def claim(generator: Generator | None, words: int) -> tuple[int, Any]:
     """Reserve enough of a stream for `words` words of any type. Returns the operands for `bits`."""
-    generator = generator or default_generator
+    generator, blocks = generator or default_generator, ceil_div(8 * words, _BLOCK_BYTES)
+    transform = local.state.transform
+    streams, own = transform.streams() if transform else (1, 0)
     with _claiming:
         start = generator._used
-        generator._used = start + ceil_div(8 * words, _BLOCK_BYTES)
-    return (generator._seed + 2**63) % 2**64 - 2**63, start
+        generator._used = start + streams * blocks
+    return (generator._seed + 2**63) % 2**64 - 2**63, start + own * blocks
 
 
 def _philox(position: Value, key: Value, start: Value, *, half: int) -> Value:
@@ -93,19 +96,23 @@ def _philox(position: Value, key: Value, start: Value, *, half: int) -> Value:
 
 class _Bits(Primitive):
     def infer(self, key: Layout, start: Layout, *, blocks: int, dtype: DType) -> Layout:
-        return layout(dtype, (blocks * _BLOCK_BYTES // dtype.itemsize,))
+        return layout(dtype, (*start.shape, blocks * _BLOCK_BYTES // dtype.itemsize))
 
     def lower(self, out: View, key: View, start: View, *, blocks: int, dtype: DType) -> list[Step]:
-        plane = out._replace(dtype=dtypes.int64, shape=(blocks,))
-        operands = tuple(
-            load(x.expanded((blocks,))) for x in (plane._replace(source=POSITIONS), key, start)
-        )
+        shape, strides = (*start.shape, blocks), dense_strides((*start.shape, 2 * blocks))
+        plane = out._replace(dtype=dtypes.int64, shape=shape, strides=strides)
+        counts = plane._replace(source=POSITIONS, shape=(blocks,), strides=(1,))
+        seeds = [x._replace(shape=(*x.shape, 1), strides=(*x.strides, 0)) for x in (key, start)]
+        operands = tuple(load(x.expanded(shape)) for x in (counts, *seeds))
         halves = [
             Expr(dtypes.int64, operands, rule=Rule(_philox, 60, half=half)) for half in (0, 1)
         ]
         return [
             Loop([Store(plane._replace(offset=8 * blocks * at), x) for at, x in enumerate(halves)])
         ]
+
+    def batch(self, key: Tensor, start: Tensor, **settings: Any) -> Tensor:
+        return self(key, start, **settings)
 
 
 _bits = _Bits("random")

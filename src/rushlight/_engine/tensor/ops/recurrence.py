@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ...devices.cpu.caches import odd_lines
 from ..backward import gradients
 from ..dispatch import composite
-from ..state import is_grad_enabled, local, using
+from ..state import is_grad_enabled, using
 from ..tensor import Tensor
 from .joining import stack
 from .products import contract
@@ -102,7 +102,7 @@ def _unrolled(
     cell: Cell,
     backwards: bool,
 ) -> Tensor:
-    """The plain form, for higher derivatives and batching."""
+    """The plain form, for higher derivatives."""
     states = [stack(state)]
     for share in from_input.unbind()[:: -1 if backwards else 1]:
         from_hidden = _hidden_share(cell, share, state[0], weight.t(), bias)
@@ -130,7 +130,7 @@ def recur(
 
     `from_input` is (time, rows, gates * features), and includes `bias` if the cell is additive.
     """
-    if is_grad_enabled() or local.state.transform:
+    if is_grad_enabled():
         return _unrolled(from_input, weight, bias, state, cell, backwards), None
     from_input = from_input.contiguous()
     states = from_input.new_empty(len(state), len(from_input) + 1, *state[0].shape)

@@ -74,10 +74,24 @@ class _Repeat(Op[None]):
 _repeat = _Repeat()
 
 
+def _one_by_one(body: Op[None], operands: Sequence[Any], backwards: bool, settings: Any) -> None:
+    """The loop unrolled, so that a transform sees each call."""
+    times = min(len(x) for x, role in operands if x is not None and role is Role.CURRENT)
+    for time in range(times)[:: -1 if backwards else 1]:
+        entries = [
+            x if x is None or role is Role.SHARED else x[time + (role is Role.NEXT)]
+            for x, role in operands
+        ]
+        body(*entries, **settings)
+
+
 def repeat(
     body: Op[None], *operands: tuple[Tensor | None, Role], backwards: bool = False, **settings: Any
 ) -> None:
     """Call `body` for each time in turn. It must treat each row by itself."""
+    if local.state.transform:
+        _one_by_one(body, operands, backwards, settings)
+        return
     tensors, roles = zip(*operands, strict=True)
     plan = _repeat.plan_for(
         tensors,
