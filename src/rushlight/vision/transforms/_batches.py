@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
@@ -33,8 +32,9 @@ def _pad(step: Pad | RandomCrop, pixels: np.ndarray) -> np.ndarray:
     if step.padding_mode != "constant":
         pixels = pixels.take(sources(height, top, bottom, step.padding_mode), 2)
         return pixels.take(sources(width, left, right, step.padding_mode), 3)
-    padded = np.empty((count, channels, top + height + bottom, left + width + right), np.uint8)
-    padded[:] = np.clip(fill_values(step.fill, channels), 0, 255).astype(np.uint8)[:, None, None]
+    padded = np.zeros((count, channels, top + height + bottom, left + width + right), np.uint8)
+    if step.fill:
+        padded[:] = np.clip(fill_values(step.fill, channels), 0, 255)[:, None, None]
     padded[..., top : top + height, left : left + width] = pixels
     return padded
 
@@ -42,14 +42,17 @@ def _pad(step: Pad | RandomCrop, pixels: np.ndarray) -> np.ndarray:
 def _crop(step: RandomCrop, pixels: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
     pixels = _pad(step, pixels)
     check_crop(pixels.shape[2:], step.size)
-    windows = sliding_window_view(pixels, step.size, (2, 3))
-    tops, lefts = (down * windows.shape[2]).astype(int), (across * windows.shape[3]).astype(int)
-    return windows[np.arange(len(pixels)), :, tops, lefts]
+    rows, columns = step.size
+    tops = (down * (pixels.shape[2] - rows + 1)).astype(int).tolist()
+    lefts = (across * (pixels.shape[3] - columns + 1)).astype(int).tolist()
+    corners = zip(pixels, tops, lefts, strict=True)
+    return np.array([x[:, top : top + rows, left : left + columns] for x, top, left in corners])
 
 
 def _flip(step: Any, pixels: np.ndarray, chance: np.ndarray) -> np.ndarray:
-    chosen = chance < step.p
-    pixels[chosen] = np.flip(pixels[chosen], 3 if type(step) is RandomHorizontalFlip else 2)
+    mirror = np.s_[..., ::-1] if type(step) is RandomHorizontalFlip else np.s_[..., ::-1, :]
+    chosen = (chance < step.p).nonzero()[0]
+    pixels[chosen] = pixels[chosen][mirror]
     return pixels
 
 

@@ -33,6 +33,8 @@ def uniform(low: float = 0.0, high: float = 1.0) -> float:
 
 def uniforms(count: int) -> np.ndarray:
     """What `count` calls of `uniform()` would give."""
+    if count < 8:  # fewer than NumPy's overheads are worth
+        return np.array([uniform() for _ in range(count)])
     seed, start = claim(None, _WORDS_IN_A_STEP * count)
     return _fraction(seed, np.arange(start, start + count, dtype=np.uint64))
 

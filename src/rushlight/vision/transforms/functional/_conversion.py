@@ -1,5 +1,6 @@
 """Between pictures, arrays and tensors, and between ranges of values."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -106,13 +107,19 @@ def _standardised(x: Tensor, mean: Tensor, std: Tensor) -> Tensor:
     return (x - mean) / std
 
 
+@functools.lru_cache(maxsize=64)
+def _constants(content: bytes, shape: tuple[int, ...], of: rl.dtype) -> Tensor:
+    return from_values(np.frombuffer(content).reshape(shape), of)
+
+
 def _by_channel(name: str, given: Statistic, image: Tensor) -> Tensor:
     if isinstance(given, Tensor):
         values = given.to(image.dtype)
         values = values.view(-1, 1, 1) if values.ndim == 1 else values
     else:
         array = np.asarray(given, np.float64)
-        values = from_values(array[:, None, None] if array.ndim == 1 else array, image.dtype)
+        shape = (len(array), 1, 1) if array.ndim == 1 else array.shape
+        values = _constants(array.tobytes(), shape, image.dtype)
     if values.ndim == 3 and len(values) not in (1, image.shape[-3]):
         raise RuntimeError(
             f"normalize: {name} has {len(values)} values, but the image {tuple(image.shape)} has "
@@ -128,7 +135,7 @@ def normalize(tensor: Tensor, mean: Statistic, std: Statistic, inplace: bool = F
         raise TypeError(f"normalize: needs a float tensor, not {found}. Put ToTensor() first.")
     if tensor.ndim < 3:
         raise ValueError(f"normalize: needs the shape (..., C, H, W), not {tuple(tensor.shape)}.")
-    if not (std.all() if isinstance(std, Tensor) else np.asarray(std).all()):
+    if 0 in (std if isinstance(std, tuple | list | Tensor) else np.ravel(std)):
         raise ValueError(f"normalize: std is {std}, but nothing can be divided by zero.")
     result = _standardised(
         tensor, _by_channel("mean", mean, tensor), _by_channel("std", std, tensor)
