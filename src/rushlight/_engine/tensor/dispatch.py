@@ -157,9 +157,13 @@ class Op(Generic[R]):
             out.resize_(result.layout.shape)
 
     def _write(self, out: Tensor, operands: Sequence[Any], settings: Settings) -> None:
-        places = tuple([at for at, each in enumerate(operands) if each is out])
-        others = [each for each in operands if each is not out]
-        _write_result(out, *others, op=self, places=places, settings=tuple(settings.items()))
+        places, others = [], []
+        for at, each in enumerate(operands):
+            if each is out:
+                places.append(at)
+            else:
+                others.append(each)
+        _writing(self, *places)(out, *others, **settings)
 
     def _into_with_history(
         self: Op[Tensor], out: Tensor, operands: Sequence[Any], settings: Settings
@@ -250,13 +254,26 @@ class Composite(Op[R]):
         return signature_of(self.forward)
 
     def make_plan(self, operands: Operands, settings: Settings) -> Plan:
-        name = settings["op"].name + "_" if self is _write_result else self.name
         return tracing.trace(
-            name, functools.partial(self.forward, **settings), operands, self.is_derivative
+            self.name, functools.partial(self.forward, **settings), operands, self.is_derivative
         )
 
     def write_with_history(self, *operands: Any, **settings: Any) -> Any:
-        return self.unfused(*operands, **settings)
+        tape, plan = local.state.tape, self.plan_for(operands, settings)
+        if plan.writes != (0,) or plan.results or (tape and tape.run is None):
+            return self.unfused(*operands, **settings)
+        self._on_a_copy.into(operands[0], *operands, **settings)
+        return None
+
+    @functools.cached_property
+    def _on_a_copy(self) -> Composite[Tensor]:
+        """Returns what this one writes to its first operand, and so has a fused derivative."""
+
+        def forward(target: Tensor, *others: Any, **settings: Any) -> Tensor:
+            self(target := target.clone(), *others, **settings)
+            return target
+
+        return Composite(forward, self.name)
 
     def unfused(self, *operands: Any, **settings: Any) -> R:
         """Run the code itself. As in a trace, it sees numbers as 0-d tensors, and no autocast."""
@@ -279,17 +296,16 @@ def composite(forward: Callable[..., R]) -> Composite[R]:
     return Composite(forward)
 
 
-@composite
-def _write_result(
-    out: Tensor,
-    *others: Any,
-    op: Op,
-    places: tuple[int, ...],
-    settings: tuple[tuple[str, Any], ...],
-) -> None:
-    operands = list(others)
-    for at in places:
-        operands.insert(at, out)
-    result = op(*operands, **dict(settings))
-    _check_fits(op.name, result._layout, out._layout)
-    out.copy_(result)
+@functools.lru_cache(maxsize=1024)
+def _writing(op: Op[Tensor], *places: int) -> Composite[None]:
+    """`op` writing to a first operand, which is also its operand in each of `places`."""
+
+    def forward(out: Tensor, *others: Any, **settings: Any) -> None:
+        operands = list(others)
+        for at in places:
+            operands.insert(at, out)
+        result = op(*operands, **settings)
+        _check_fits(op.name, result._layout, out._layout)
+        out.copy_(result)
+
+    return Composite(forward, op.name + "_")

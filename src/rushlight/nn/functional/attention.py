@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import math
-
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
-from rushlight._engine.core import shapes
 from rushlight._engine.core.errors import DTypeError, ShapeError
 from rushlight._engine.tensor.autocast import lowered
-from rushlight._engine.tensor.ops.attention import attend
-from rushlight._engine.tensor.ops.generator import claim
+from rushlight._engine.tensor.ops.attention import attention
 from rushlight._engine.tensor.state import local
 
 __all__ = ["scaled_dot_product_attention"]
@@ -79,15 +75,8 @@ def scaled_dot_product_attention(
         if mask is not None and mask.ndim > 2:
             mask = _in_groups(mask.expand(*mask.shape[:-3], heads, -1, -1), heads, groups)
     scale = max(q.shape[-1], 1) ** -0.5 if scale is None else float(scale)
-    if not (q.shape[-2] and k.shape[-2]):
-        result = q @ k.mT @ v
-    elif dropout_p:
-        lead = shapes.broadcast(_NAME, q.shape[:-2], k.shape[:-2], v.shape[:-2])
-        stream = claim(None, math.prod(lead) * q.shape[-2] * k.shape[-2])
-        gain = 1 / (1 - dropout_p) if dropout_p < 1 else 0.0
-        result = attend(q, k, v, mask, scale, *stream, float(dropout_p), gain, is_causal=is_causal)[
-            0
-        ]
+    if q.shape[-2] and k.shape[-2]:
+        result = attention(q, k, v, mask, scale, float(dropout_p), is_causal)
     else:
-        result = attend(q, k, v, mask, scale, is_causal=is_causal)[0]
+        result = q @ k.mT @ v
     return result.flatten(-4, -3) if is_grouped else result

@@ -12,13 +12,15 @@ from ...core import dtypes, shapes
 from ...core.errors import ShapeError
 from ...core.layout import Layout, dense
 from ...core.shapes import Ints, replaced
+from ...kernels.expressions import View
+from ...kernels.steps import Loop, Step
 from .. import graph
-from ..dispatch import composite
+from ..dispatch import Primitive
 from ..graph import Edge, Gradients, Node
 from ..state import local
 from ..tensor import Tensor, tensor_methods
 from .arguments import public
-from .views import selected, sliced
+from .views import reshaped, selected, sliced
 
 __all__ = ["cat", "chunk", "concat", "concatenate", "split", "stack", "unbind"]
 
@@ -45,17 +47,41 @@ def _joined_layout(parts: Sequence[Layout], dim: int) -> Layout:
     return dense(of, shape, last if shown_last else None, stored)
 
 
-@composite
-def _cat(*parts: Tensor, dim: int) -> Tensor:
-    whole = parts[0]._new_like(_joined_layout([each._layout for each in parts], dim))
-    for place, part in zip(
-        _cut(whole, dim, [each.shape[dim] for each in parts]), parts, strict=True
-    ):
-        place.copy_(part)
-    return whole
+class _Join(Primitive):
+    """Joins along `dim`, which is a new dimension if `stacked`."""
+
+    def infer(self, *parts: Layout, dim: int, stacked: bool = False) -> Layout:
+        if stacked:
+            parts = tuple(reshaped._new_layout(x, (_with_one(x.shape, dim),)) or x for x in parts)
+        return _joined_layout(parts, dim)
+
+    def lower(self, out: View, *parts: View, dim: int, stacked: bool = False) -> list[Step]:
+        steps: list[Step] = []
+        start = 0
+        for part in parts:
+            if stacked:
+                part = part._replace(
+                    shape=_with_one(part.shape, dim), strides=_with_one(part.strides, dim)
+                )
+            steps.append(Loop.copying(out.narrowed(dim, start, part.shape[dim]), part))
+            start += part.shape[dim]
+        return steps
+
+    def vjp(
+        self, grad: Tensor, parts: Sequence[Tensor], dim: int, stacked: bool
+    ) -> Sequence[Tensor]:
+        return unbind(grad, dim) if stacked else split(grad, [x.shape[dim] for x in parts], dim)
+
+    def batch(self, *parts: Tensor, dim: int, stacked: bool = False) -> Tensor:
+        return self(*parts, dim=dim + 1, stacked=stacked)
 
 
-_cat.define_vjp(lambda grad, parts, dim: split(grad, [each.shape[dim] for each in parts], dim))
+def _with_one(values: Sequence[int], dim: int) -> Ints:
+    values = tuple(values)
+    return (*values[:dim], 1, *values[dim:])
+
+
+_cat = _Join("cat")
 
 
 def checked_tensors(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -99,6 +125,8 @@ def stack(
                 f"tensor {at} is {each._layout}."
             )
     dim = shapes.wrap_dim(dim if axis is None else axis, first.ndim + 1)
+    if len(tensors) <= _MOST_PARTS:
+        return _cat.into(out, *tensors, dim=dim, stacked=True)
     return cat([each.unsqueeze(dim) for each in tensors], dim, out=out)
 
 

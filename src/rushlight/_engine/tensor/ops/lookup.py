@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core import dtypes, shapes
 from ...core.errors import DTypeError, OutOfRangeError, ShapeError
-from ...core.layout import Layout, layout
+from ...core.layout import Layout, dense, layout
 from ...core.shapes import Ints, replaced
 from ...kernels.expressions import ADVANCE, Check, Expr, View, load
 from ...kernels.steps import Combine, Loop, Step, Store
@@ -66,7 +66,15 @@ class _Indexed(Primitive):
 
 class _Take(_Indexed):
     def infer(self, x: Layout, *indices: Layout, what: str, wraps: bool = False) -> Layout:
-        return layout(x.dtype, self.walked(what, x, indices))
+        shape, (index, *others) = self.walked(what, x, indices), indices
+        listed = [dim - index.ndim for dim, extent in enumerate(index.shape) if extent > 1]
+        strides = list(
+            shapes.broadcast_strides(x.shape[len(indices) :], x.physical[len(indices) :], shape)
+        )
+        if others or len(listed) != 1 or strides[listed[0]]:
+            return layout(x.dtype, shape)
+        strides[listed[0]] = x.physical[0]  # a list of entries is stored as they were
+        return dense(x.dtype, shape, physical_order=shapes.memory_order(shape, strides))
 
     def lower(
         self, out: View, x: View, *indices: View, what: str, wraps: bool = False

@@ -16,6 +16,7 @@ from ..tensor import Tensor
 from .comparison import where
 from .creation import positions
 from .elementwise import elementwise
+from .joining import stack
 from .windows import (
     MOST_UNROLLED,
     Axes,
@@ -161,6 +162,32 @@ def average_pool(x: Tensor, *, axes: Axes, with_padding: bool, divisor: int | No
     else:
         total = windows.sum(tap_dims(space))
     return channels_first((total / (divisor or _counts(axes, with_padding))).to(x.dtype), x)
+
+
+def _uneven(extent: int, size: int) -> list[tuple[int, int]]:
+    """The start and length of each of `size` windows that together cover `extent`."""
+    starts = [at * extent // size for at in range(size)]
+    return [(x, shapes.ceil_div(at * extent, size) - x) for at, x in enumerate(starts, 1)]
+
+
+@composite
+def adaptive_average_pool(x: Tensor, *, sizes: shapes.Ints) -> Tensor:
+    """Means over uneven windows, an axis at a time."""
+    result = x.to(dtypes.arithmetic(x.dtype))
+    for dim, size in enumerate(sizes, 2):
+        result = stack(
+            [result.narrow(dim, *x).mean(dim) for x in _uneven(result.shape[dim], size)], dim
+        )
+    return result.to(x.dtype)
+
+
+@adaptive_average_pool.define_vjp
+def _adaptive_average_pool_vjp(grad: Tensor, x: Tensor, sizes: shapes.Ints) -> Tensor:
+    for dim, size in reversed(list(enumerate(sizes, 2))):
+        shares, grad = grad, grad.new_zeros(shapes.replaced(grad.shape, dim, x.shape[dim]))
+        for at, window in enumerate(_uneven(x.shape[dim], size)):
+            grad.narrow(dim, *window).add_(shares.narrow(dim, at, 1) / window[1])
+    return grad
 
 
 @composite

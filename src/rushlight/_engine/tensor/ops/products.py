@@ -173,13 +173,13 @@ def addmm(
     """`beta * input + alpha * (mat1 @ mat2)`. With `beta` 0, even NaNs in `input` are ignored."""
     _check_ranks("addmm", 2, mat1, mat2)
     _check_depth("addmm", mat1, mat2)
-    addend = (
-        input
-        if beta == 1
-        else input * beta
-        if beta
-        else input.masked_fill(input.new_ones((), dtype=dtypes.bool_), 0)
-    )
+    if not mat1.is_floating_point():
+        beta, alpha = int(beta), int(alpha)
+    addend = input
+    if beta != 1:
+        addend = (
+            input * beta if beta else input.masked_fill(input.new_ones((), dtype=dtypes.bool_), 0)
+        )
     if alpha == 1:
         return contract.into(out, mat1, mat2, addend)
     return written(out, addend.expand(len(mat1), mat2.shape[1]).add(mm(mat1, mat2), alpha=alpha))

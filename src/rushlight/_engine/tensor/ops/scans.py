@@ -10,13 +10,16 @@ from ...core import dtypes, shapes
 from ...core.dtypes import dtype as DType
 from ...core.errors import ShapeError
 from ...core.layout import Layout, layout
+from ...kernels.steps import Combine
+from ..dispatch import Primitive
 from ..tensor import Tensor, tensor_methods
+from .along_rows import Scan
 from .arguments import Outs, all_written, at_least_vector, public, require_floating, widened
 from .comparison import where
 from .extremes import Located
 from .forms import in_place, written
 from .joining import cat
-from .library import Library, library
+from .library import library
 
 __all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp"]
 
@@ -30,25 +33,12 @@ def _alike(x: Layout, *_: Layout, **settings: Any) -> Layout:
     return layout(x.dtype, x.shape)
 
 
-def _running(step: np.ufunc, x: np.ndarray, dim: int) -> np.ndarray:
-    return step.accumulate(x, dim, np.int64 if x.dtype.kind in "biu" else np.float64)
-
-
-@library(_alike)
-def _cumsum(x: np.ndarray, *, dim: int, backwards: bool = False) -> tuple[np.ndarray]:
-    if backwards:
-        return (np.flip(_running(np.add, np.flip(x, dim), dim), dim),)
-    return (_running(np.add, x, dim),)
-
-
-@library(_alike)
-def _cumprod(x: np.ndarray, *, dim: int) -> tuple[np.ndarray]:
-    return (_running(np.multiply, x, dim),)
+_cumsum, _cumprod = Scan("cumsum", Combine.SUM), Scan("cumprod", Combine.PRODUCT)
 
 
 @library(_alike)
 def _logcumsumexp(x: np.ndarray, *, dim: int) -> tuple[np.ndarray]:
-    return (_running(np.logaddexp, x, dim),)
+    return (np.logaddexp.accumulate(x, dim, np.float64),)
 
 
 _cumsum.define_vjp(lambda grad, dim, backwards: _cumsum(grad, dim=dim, backwards=not backwards))
@@ -85,7 +75,7 @@ def _logcumsumexp_vjp(grad: Tensor, x: Tensor, out: Tensor, dim: int) -> Tensor:
     return (x - out).exp() * _from_the_end(widened(grad), shrinking, dim)
 
 
-def _scanned(op: Library, x: Tensor, dim: int, of: DType | None, out: Tensor | None) -> Tensor:
+def _scanned(op: Primitive, x: Tensor, dim: int, of: DType | None, out: Tensor | None) -> Tensor:
     natural = x.dtype if x.is_floating_point() else dtypes.int64
     x = x.to(of or (natural if out is None else out.dtype))
     if x.ndim:

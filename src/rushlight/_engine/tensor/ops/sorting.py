@@ -16,6 +16,7 @@ from ...core.layout import Layout, layout
 from ..autocast import casting, raised
 from ..exchange import tensor
 from ..tensor import Tensor, tensor_methods
+from .along_rows import MOST_SELECTED, select_best
 from .arguments import Outs, all_written, at_least_vector, public, require_floating, widened
 from .comparison import where
 from .extremes import Located
@@ -117,6 +118,9 @@ def topk(
     k = operator.index(k)
     if not 0 <= k <= _extent(input, dim):
         raise ShapeError(f"topk: k is {k}, but dimension {dim} has {_extent(input, dim)} elements.")
+    if input.ndim and k <= MOST_SELECTED:
+        best = select_best(input, dim=from_end(input, dim), count=k, largest=bool(largest))
+        return all_written(out, Located(*best))
     return all_written(out, _at(input, dim, _order(input, dim, largest, k if input.ndim else 1)))
 
 

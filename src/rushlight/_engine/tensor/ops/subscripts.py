@@ -207,6 +207,9 @@ class SubscriptMethods:
         view, tensors = _viewed(self, key)
         if not tensors:
             return view.view_as(view) if view is self else view
+        (dim, first), *others = tensors.items()
+        if first.dtype in _MASKS and not others:  # one list of places is far quicker to make
+            view, tensors = view.flatten(dim, dim + first.ndim - 1), {dim: first.flatten()}
         indices = _without_masks(tensors)
         return _index(view, *indices.values(), dims=tuple(indices))
 
