@@ -11,7 +11,12 @@ from rushlight._engine.api import Tensor
 from rushlight._engine.core.errors import ShapeError
 from rushlight._engine.core.shapes import Ints, ceil_div, per_axis
 from rushlight._engine.tensor.autocast import casting, raised
-from rushlight._engine.tensor.ops.pooling import average_pool, flat_indices, max_pool
+from rushlight._engine.tensor.ops.pooling import (
+    adaptive_average_pool,
+    average_pool,
+    flat_indices,
+    max_pool,
+)
 from rushlight._engine.tensor.ops.windows import Axes, Axis
 
 __all__ = [
@@ -167,26 +172,23 @@ def _even_axes(x: Tensor, sizes: Ints) -> Axes | None:
     return tuple([Axis(extent, size, extent // size, extent // size) for extent, size in pairs])
 
 
-def _uneven_windows(extent: int, size: int) -> tuple[Tensor, Tensor]:
-    """(size, taps) indices that repeat a window's last element, and a mask without the repeats."""
+def _uneven_windows(extent: int, size: int) -> Tensor:
+    """(size, taps) indices, which repeat a window's last element to fill it up."""
     outputs = rl.arange(size).unsqueeze(1)
     start, end = outputs * extent // size, ((outputs + 1) * extent + size - 1) // size
     places = start + rl.arange(ceil_div(extent, size) + 1)
-    return rl.minimum(places, end - 1), places < end
+    return rl.minimum(places, end - 1)
 
 
 def _adaptive_avg_pool(name: str) -> Callable[..., Tensor]:
     def function(input: Tensor, output_size: OutputSize) -> Tensor:
-        x = result = _batched(name, input)
+        x = _batched(name, input)
         sizes = _output_sizes(name, x, output_size)
         if max(sizes) == 1:
             return input.mean(tuple(range(-len(sizes), 0)), keepdim=True)
         if axes := _even_axes(x, sizes):
             return _like(input, x, average_pool(x, axes=axes, with_padding=True, divisor=None))
-        for size in sizes:  # each turn takes the first axis, and leaves it last
-            places, counts = _uneven_windows(result.shape[2], size)
-            result = result.movedim(2, -1)[..., places].where(counts, 0).sum(-1) / counts.sum(-1)
-        return _like(input, x, result)
+        return _like(input, x, adaptive_average_pool(x, sizes=sizes))
 
     return _named(
         _precise_in_3d(function, name),
@@ -203,7 +205,7 @@ def _adaptive_max_pool(name: str) -> Callable[..., Any]:
             return _like(input, x, _maxima(x, axes, return_indices))
         best, indices = x, rl.arange(x.shape[2:].numel()).view(x.shape[2:]).expand(x.shape)
         for size in reversed(sizes):  # each turn takes the last axis, and leaves it first
-            places, _ = _uneven_windows(best.shape[-1], size)
+            places = _uneven_windows(best.shape[-1], size)
             best, tap = best[..., places].max(-1)
             indices = indices[..., places].gather(-1, tap.unsqueeze(-1)).squeeze(-1)
             best, indices = best.movedim(-1, 2), indices.movedim(-1, 2)
