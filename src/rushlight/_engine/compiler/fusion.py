@@ -18,9 +18,19 @@ from .tiling import tile
 def fuse(steps: list[Step], tiled: bool = True) -> list[Step]:
     if len(steps) < 2:
         return steps
+    if not _share_data(steps):
+        return prune(steps)
     steps = prune(inline(_skip_copies(prune(steps))))
     steps = prune(merge_loops([fold_counting_indices(step) for step in steps]))
     return list(map(turn_narrow_rows, tile(steps, threads.pool().size))) if tiled else steps
+
+
+def _share_data(steps: list[Step]) -> bool:
+    """Whether any step reads a buffer that another one uses."""
+    users = collections.Counter(
+        x for step in steps for x in step.buffers_read | step.buffers_written
+    )
+    return any(users[buffer] > 1 for step in steps for buffer in step.buffers_read)
 
 
 def _skip_copies(steps: list[Step]) -> list[Step]:

@@ -13,7 +13,7 @@ from ..kernels.expressions import Buffer, Source
 from .fusion import fuse
 from .plan import argument, frame_format
 from .program import Program
-from .tape import Alias, Entry, Tape, argument_layouts, expand, locate
+from .tape import Alias, Entry, Tape, argument_layouts, expand
 
 _MOST_PROGRAMS = 256
 _ON_SIGHT = 6
@@ -117,32 +117,34 @@ def _unwritten(
 
 def _run_entries(entries: list[Entry], arguments: list[Any], kept: list[Storage | None]) -> None:
     """Run each entry's own program, freeing temporaries after their last use."""
-    last_use = {
-        locate(x)[0]: at for at, entry in enumerate(entries) for x in entry[1:] if x is not None
-    }
+    last_use = {}
+    for at, entry in enumerate(entries):
+        for reference in entry[1:]:
+            last_use[reference[0] if type(reference) is tuple else reference] = at
     storages: dict[int, Storage] = {}
     created = 0
-    for at, (plan, *references) in enumerate(entries):
-        places = [locate(each) for each in references if each is not None]
-        values = [
-            storages[slot].address + offset
-            if slot < 0
-            else arguments[slot] + offset
-            if offset
-            else arguments[slot]
-            for slot, offset in places
-        ]
-        new = range(created, created + len(plan.fresh))
-        for number, (nbytes, home, _) in zip(new, plan.fresh, strict=True):
-            storages[~number] = storage = kept[number] or Storage(nbytes, home)
+    for at, entry in enumerate(entries):
+        plan, values, dying = entry[0], [], []
+        for reference in entry[1:]:
+            if reference is None:
+                continue
+            slot, offset = reference if type(reference) is tuple else (reference, 0)
+            value = arguments[slot] if slot >= 0 else storages[slot].address
+            values.append(value + offset if offset else value)
+            if last_use[slot] == at:
+                dying.append(slot)
+        first = created
+        for nbytes, home, _ in plan.plain_fresh:
+            storages[~created] = storage = kept[created] or Storage(nbytes, home)
             values.append(storage.address or storage.allocate())
-        created = new.stop
+            if ~created not in last_use:
+                dying.append(~created)
+            created += 1
         try:
             plan.program.run(values)
         except BaseException:
-            for number in new:
+            for number in range(first, created):
                 storages[~number].address = None
             raise
-        for slot in (*[slot for slot, _ in places], *[~number for number in new]):
-            if last_use.get(slot, at) == at:
-                storages.pop(slot, None)
+        for slot in dying:
+            storages.pop(slot, None)
