@@ -46,7 +46,7 @@ def test_shapes_that_never_repeat_stop_being_fused():
     assert all(total(rl.ones(n, 3)).item() == 12 * n for n in range(2, 60))
     assert len(programs_of(total)) < 10
     fused = len(programs_of(total))
-    assert all(total(rl.ones(99, 3)).item() == 12 * 99 for _ in range(5))
+    assert all(total(rl.ones(99, 3)).item() == 12 * 99 for _ in range(200))
     assert len(programs_of(total)) == fused + 1
 
 

@@ -32,6 +32,14 @@ large("counted indices", counted_indices, real(9_001, 10), whole(9_001, high=10)
 refused("counted past the end", lambda fw, x, y: x[fw.arange(5), y], real(4, 5), whole(5))
 
 
+sample(
+    "as_strided of an expanded tensor",
+    lambda fw, x: x.clone().expand(3, 3).as_strided((2,), (1,)),
+    real(3, 1),
+    batches=False,
+)
+
+
 def reduced_out_of_order(fw, x):
     return (x * x.cos()).permute(2, 0, 3, 1).unfold(1, 2, 2).sum(-1)
 

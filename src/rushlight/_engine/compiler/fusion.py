@@ -21,7 +21,9 @@ def fuse(steps: list[Step], tiled: bool = True) -> list[Step]:
     if not _share_data(steps):
         return prune(steps)
     steps = prune(inline(_skip_copies(prune(steps))))
-    steps = prune(merge_loops([fold_counting_indices(step) for step in steps]))
+    if (folded := list(map(fold_counting_indices, steps))) != steps:
+        steps = prune(inline(folded))
+    steps = prune(merge_loops(steps))
     return list(map(turn_narrow_rows, tile(steps, threads.pool().size))) if tiled else steps
 
 

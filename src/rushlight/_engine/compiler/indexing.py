@@ -1,16 +1,49 @@
-"""Turns an index that merely counts, like the first of `x[arange(n), y]`, into a stride.
-
-The lookup then moves through its buffer in order, and can share tiles with what made it.
-"""
+"""Rewrites of lookups, so that they fuse with what made the values that they look up."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from ..core import shapes
-from ..kernels.expressions import ADVANCE, POSITIONS, Expr, Number, View, rewrite
+from ..kernels.expressions import ADVANCE, POSITIONS, Expr, Number, View, load, rewrite, walk
 from ..kernels.steps import Loop, Step
 
 
+def gathered(gather: Expr, value_through: Callable[[View], Expr | None]) -> Expr | None:
+    """Compute a value at the one index that `gather` picks, instead of at all and then picking."""
+    view, (offset,) = gather.view, gather.operands
+    if not view or offset.rule != ADVANCE or offset.operands[0].operands:
+        return None
+    zero, checked, extent, stride = offset.operands
+    count = _constant(extent)
+    value = value_through(
+        view._replace(
+            shape=(*view.shape, count), strides=(*view.strides, _constant(stride)), reach=0
+        )
+    )
+    loads = [node for node in walk([value] if value else []) if node.view]
+    if not value or any(
+        node.operands or (node.view and node.view.source is POSITIONS) for node in loads
+    ):
+        return None
+
+    def pick(node: Expr) -> Expr:
+        if not node.view:
+            return node
+        *strides, step = node.view.strides
+        rest = node.view._replace(
+            shape=view.shape, strides=tuple(strides), reach=(count - 1) * step
+        )
+        pitch = load(View.number(step, offset.dtype, view.shape))
+        place = Expr(offset.dtype, (zero, checked, extent, pitch), rule=ADVANCE)
+        return Expr(node.dtype, (place,) if step else (), rest)
+
+    (picked,) = rewrite([value], pick)
+    return picked if checked in walk([picked]) else None
+
+
 def fold_counting_indices(step: Step) -> Step:
+    """Turn an index that merely counts, like the first of `x[arange(n), y]`, into a stride."""
     if not (
         isinstance(step, Loop) and step.checks and any(x.source is POSITIONS for x in step.reads)
     ):

@@ -7,6 +7,7 @@ backward pass comes to rebuild activations from what it has to read anyway.
 from __future__ import annotations
 
 import collections
+import functools
 import math
 from typing import TypeVar
 
@@ -15,6 +16,7 @@ from ..kernels.expressions import Buffer, Expr, View, rewrite, with_views
 from ..kernels.steps import Loop, Step
 from ..kernels.templates import Contraction
 from .dead_code import covers_buffer
+from .indexing import gathered
 
 S = TypeVar("S", bound=Step)
 
@@ -56,6 +58,14 @@ class _Definition:
         if self.transposes:
             return self.uses == 1 and all(store.is_plain for store in user.stores)
         return self.uses == 1 or self.is_cheap
+
+    def in_place_of(self, view: View, node: Expr) -> Expr:
+        """The value for a node that reads it through `view`; any other node as it is."""
+        if node.view != view:
+            return node
+        if not node.operands:
+            return self.seen_through(view) or node
+        return (self.uses == 1 and gathered(node, self.seen_through)) or node
 
     def seen_through(self, view: View) -> Expr | None:
         """The value as an expression over `view`'s index, if strides can express that."""
@@ -135,14 +145,10 @@ def _inline_into(loop: Loop, definitions: dict[object, _Definition]) -> Loop:
         definition = definitions.get(view.source)
         if not definition or not definition.pays_off(view, loop):
             continue
-        value = definition.seen_through(view)
-        if value is None:
+        roots = rewrite(loop.roots, functools.partial(definition.in_place_of, view))
+        if roots == loop.roots:
             continue
-
-        def substitute(node: Expr, view: View = view, value: Expr = value) -> Expr:
-            return value if node.view == view and not node.operands else node
-
-        fused = loop.with_roots(rewrite(loop.roots, substitute))
+        fused = loop.with_roots(roots)
         if is_safe_in_place(fused):
             fused.origins = tuple(dict.fromkeys(definition.loop.origins + loop.origins))
             loop = fused

@@ -14,8 +14,8 @@ from ...core.errors import OutOfMemoryError
 from ...core.shapes import round_up
 
 ALIGNMENT = 64
-_SMALL = 64 << 10
-_SMALL_BIN_BYTES = 1 << 20
+_SMALL = 4 << 10
+_SMALL_BIN_BYTES = 2 << 20
 _LARGE_BIN_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
 _ALLOWANCE = 64 << 20
 

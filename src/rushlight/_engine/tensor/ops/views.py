@@ -157,5 +157,9 @@ def as_strided(
     new = placed("as_strided", input._storage, input.dtype, size, stride, start)
     view = share(input, new, start * input.dtype.itemsize)
     if local.state.grad_enabled and graph.edge_of(input):
-        graph.link_view(view, input)
+        # Through the base, each element has one place, and none is out of reach.
+        base = input._base
+        graph.link_view(
+            view, base if base is not None and base._requires_grad and input._edge else input
+        )
     return view
