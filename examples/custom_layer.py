@@ -3,7 +3,7 @@
 The layer learns its input size from the first batch. Its product is written with loops first, and
 then with `addmm`. The network learns the sample of MNIST that comes with rushlight.
 
-Expected: both products agree, `addmm` is over 100 times as fast, and validation accuracy passes 90%.
+Expected: the products agree, `addmm` is over 100 times as fast, and validation accuracy passes 90%.
 """
 
 import rushlight as rl

@@ -41,7 +41,7 @@ def with_operations():
             sgd.update(param, grad)
         if step % 50 == 0:
             print(f"step {step}: loss {loss.item():.3f}")
-    print(f"hidden was made by {hidden.grad_fn.name()} and has a {hidden.grad.shape} gradient")
+    print(f"hidden: made by {hidden.grad_fn.name()}, gradient of norm {hidden.grad.norm():.4f}")
     return loss.item()
 
 

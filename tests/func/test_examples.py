@@ -15,7 +15,7 @@ def test_streamed_gradients():
     rl.manual_seed(0)
     program = example("streamed_gradients")
     assert program["with_operations"]() < 0.1
-    assert program["with_layers"]() > 0.9
+    assert program["with_layers"](epochs=1) > 0.9
 
 
 def test_model_gradients(capsys):

@@ -170,6 +170,12 @@ def dimensions(fw, tf):
 
 
 @program
+def nothing_to_map(fw, tf):
+    w, x = draw(fw, 2, 3), draw(fw, 0, 3)
+    return tf.vmap(tf.grad(wavy), (None, 0))(w, x), tf.jacrev(lambda w: x @ w.t())(w)
+
+
+@program
 def scalars_promote_as_scalars(fw, tf):
     wide, narrow = draw(fw, 3), draw(fw, 3, 2).float()
     mapped = tf.vmap(lambda a, b: (b * 2.5, b.sum() * wide[0], fw.where(a > 0, 1.0, 0)))
@@ -267,6 +273,27 @@ def assert_same(ours, theirs):
 def test_matches_pytorch(run, compiled):
     expected = run(torch, importlib.import_module("torch.func"))
     assert_same(rl.compile(run, disable=not compiled)(rl, func), expected)
+
+
+def test_forward_mode_refuses_a_backward_that_it_cannot_differentiate():
+    class Opaque(rl.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x * 2)
+        backward = staticmethod(lambda ctx, grad: rl.tensor(grad.detach().numpy() * 2))
+
+    with pytest.raises(RuntimeError, match="OpaqueBackward"):
+        func.jvp(Opaque.apply, (rl.ones(2),), (rl.ones(2),))
+
+
+def test_autocast_reaches_into_a_batch():
+    def loss(w, x):
+        with rl.autocast("cpu", dtype=rl.bfloat16):
+            out = rl.nn.functional.linear(x, w)
+        assert out.dtype is rl.bfloat16
+        return out.float().square().sum()
+
+    w, x = draw(rl, 2, 4).float(), draw(rl, 3, 4).float()
+    expected = rl.stack([func.grad(loss)(w, each) for each in x])
+    rl.testing.assert_close(func.vmap(func.grad(loss), (None, 0))(w, x), expected)
 
 
 @pytest.mark.parametrize(

@@ -97,6 +97,21 @@ def test_a_state_dict_waits_for_a_custom_layer():
     assert_close(target(x), source(x))
 
 
+def test_an_optimizers_state_waits_too():
+    x, runs = rl.randn(6, 5), [network(), network()]
+    first, second = (optim.Adam(each.parameters()) for each in runs)
+
+    def step(model, optimizer):
+        optimizer.update(func.grad(lambda model: model(x).exp().sum())(model))
+
+    step(runs[0], first)
+    runs[1].load_state_dict(runs[0].state_dict())
+    second.load_state_dict(first.state_dict())
+    step(runs[0], first)
+    step(runs[1], second)
+    assert_close(second.state_dict()["state"], first.state_dict()["state"])
+
+
 def test_a_state_dict_that_does_not_fit_is_reported():
     with pytest.raises(RuntimeError, match=r'Missing key.*"weight"'):
         nn.LazyLinear(2).load_state_dict({})

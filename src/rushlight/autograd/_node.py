@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rushlight._engine.core.errors import AutogradError
@@ -30,6 +30,9 @@ def layouts_of(values: Sequence[Any]) -> list[Any]:
 
 class FunctionNode(Node):
     """One call of a `Function`. It shows the attributes of the call's `ctx`."""
+
+    is_transposed = False
+    """Whether `backward` is being recorded, to be differentiated by its gradients."""
 
     def __init__(
         self, function: type[Function], ctx: FunctionCtx, edges: Sequence[Edge | None]
@@ -94,7 +97,13 @@ class FunctionNode(Node):
                 f"{self.name()} returned an incorrect number of gradients (expected {count}, got "
                 f"{len(found)}). Return one for each argument of apply, None if it needs none."
             )
-        return [self._conformed(grad, at) for at, grad in enumerate(found[:count])]
+        conformed = [self._conformed(grad, at) for at, grad in enumerate(found[:count])]
+        if self.is_transposed and _are_tracked(grads, any) and not _are_tracked(conformed, all):
+            raise AutogradError(
+                f"Forward-mode derivatives come from differentiating {self.name()}, but what it "
+                f"returns has no history. Write it in tensor operations, or use reverse mode."
+            )
+        return conformed
 
     def _conformed(self, grad: Any, at: int) -> Tensor | None:
         of = self.operand_layouts[at]
@@ -114,6 +123,10 @@ class FunctionNode(Node):
                 f"{grad._layout}, and the argument was {of}."
             )
         return lent(grad.sum_to_size(of.shape).to(of.dtype))
+
+
+def _are_tracked(grads: Gradients, quantifier: Callable[[Any], bool]) -> bool:
+    return quantifier(each.requires_grad for each in grads if each is not None)
 
 
 def _expands_to(shape: Sequence[int], target: Sequence[int]) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from rushlight._engine import api as rl
@@ -15,6 +15,7 @@ from rushlight._engine.tensor import graph
 from rushlight._engine.tensor.examples import place_of
 from rushlight._engine.tensor.state import local, using
 from rushlight._engine.tensor.tensor import alias
+from rushlight.autograd._node import FunctionNode
 from rushlight.func import _trees as trees
 from rushlight.func._modules import substituted
 from rushlight.func._variables import Variables, variables
@@ -53,6 +54,18 @@ def _spend(stand_ins: Iterable[Tensor]) -> None:
     """Note that a history which leads only to these is of no more use to an outer derivative."""
     for each in stand_ins:
         vars(each)["_is_spent"] = True
+
+
+@contextlib.contextmanager
+def _transposing(outputs: Sequence[Tensor]) -> Iterator[None]:
+    """Have users' backward passes check that they can be differentiated: or the result is zero."""
+    nodes = graph.ancestry(edge[0] for edge in graph.edges_of(outputs) if edge)
+    with contextlib.ExitStack() as stack:
+        for node in nodes:
+            if isinstance(node, FunctionNode):
+                stack.callback(setattr, node, "is_transposed", node.is_transposed)
+                node.is_transposed = True
+        yield
 
 
 def _pull(
@@ -170,7 +183,8 @@ class Point:
         """
         moving = [at for at, each in enumerate(self.outputs) if each.requires_grad]
         seeds = {at: _stand_in(rl.zeros_like(self.outputs[at])) for at in moving}
-        pulled = self.pull_back([seeds.get(at) for at in range(len(self.outputs))], records=True)
+        with _transposing(self.outputs):
+            pulled = self.pull_back(list(map(seeds.get, range(len(self.outputs)))), records=True)
         _spend(seeds.values())
 
         def push_forward(tangents: Sequence[Tensor]) -> list[Tensor]:

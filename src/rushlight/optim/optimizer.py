@@ -28,6 +28,8 @@ class Optimizer:
 
     _places: Mapping[int, tuple[int, int]] = MappingProxyType({})
     """By a parameter's id, the group and the position in it where it was last seen."""
+    _early_state: dict[str, Any] | None = None
+    """A state dict that waits for lazy modules to make the parameters that it is about."""
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         name = type(self).__name__
@@ -134,7 +136,11 @@ class Optimizer:
             if names := group.get("param_names"):
                 prefix = "".join(names[at].rpartition(".")[:2])
                 names[at : at + 1] = [prefix + name for name, _ in new]
+            if len(new) == 1 and old in self.state:
+                self.state[new[0][1]] = self.state.pop(old)
             self._await_placeholders()
+            if self._early_state:
+                self.load_state_dict(self._early_state)
 
     def _await_placeholders(self) -> None:
         for param in filter(is_placeholder, self._all_parameters()):
@@ -188,6 +194,8 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """Return the state and the groups' settings, with each parameter as its number."""
+        if self._early_state:
+            return self._early_state
         numbers: dict[int, int] = {}
         for number, param in enumerate(self._all_parameters()):
             numbers.setdefault(id(param), number)
@@ -205,7 +213,11 @@ class Optimizer:
         saved_groups = copy.deepcopy(state_dict["param_groups"])
         saved_sizes = [len(group["params"]) for group in saved_groups]
         sizes = [len(group["params"]) for group in self.param_groups]
+        self._early_state = None
         if saved_sizes != sizes:
+            if any(map(is_placeholder, self._all_parameters())):
+                self._early_state = copy.deepcopy(state_dict)
+                return
             raise ValueError(
                 f"load_state_dict: the saved groups have {saved_sizes} parameters, "
                 f"but this optimizer's have {sizes}"

@@ -13,7 +13,7 @@ from . import graph
 from .dispatch import Composite, Op, Primitive, Settings
 from .examples import Place, example, place_of
 from .ops.copying import _assign, _overwritten
-from .ops.creation import positions
+from .ops.creation import _fill, positions
 from .ops.elementwise import Elementwise, aligned
 from .ops.products import contract
 from .state import local, using
@@ -83,13 +83,18 @@ class Batching:
         return count * self.size, number * self.size + self.wrap(positions(self.size))
 
     def concerns(self, op: Op | ViewOp, operands: Sequence[Any]) -> bool:
-        return any(map(place_of, operands))
+        return op is _fill or any(map(place_of, operands))
 
     def apply(self, op: Op, operands: Sequence[Any], settings: Settings) -> Any:
         """Do `op` to the batches, and give the examples that result their own history."""
         state = local.state
         if state.autocast and state.autocast.concerns(op):
             return state.autocast.apply(op, operands, settings)
+        if op is _fill and operands[1] is None and self.randomness == "different":
+            # An empty tensor may be filled by a draw, as in `randn_like`, so each example has one.
+            with using(transform=self.outer):
+                like = self.unwrap(positions(1)[0] if operands[0] is None else operands[0])
+            operands = self.wrap(like), None
         if not any(map(self.owns, operands)):
             with using(transform=self.outer):
                 return op(*operands, **settings)

@@ -69,6 +69,8 @@ class LazyModule(Module):
                 self._take_over(pending, known)
             assert self._first_call
             self._first_call.remove()
+            hooks = self._forward_pre_hooks, self._forward_hooks, self._compiled_call
+            self._hooked = any((*hooks, self._backward_pre_hooks, self._backward_hooks))
             state, self._first_call, self._early_state = self._early_state, None, None
             if state:
                 self._load_late(state)
