@@ -136,6 +136,10 @@ LAYERS = [
 ]
 
 ERRORS = [
+    "BatchNorm1d(4, eps=0.0)(x(3, 4))",
+    "GRUCell(4, 2)(x(3, 4), x(1, 3, 2))",
+    "CircularPad2d(1)(x(3, 4))",
+    "AdaptiveAvgPool2d((2, 2))(x(3, 4))",
     "Conv2d(3, 4, 3, groups=2)",
     "Conv2d(2, 2, 3, stride=2, padding='same')",
     "Conv2d(2, 2, 3, padding='full')",
@@ -247,7 +251,7 @@ def test_signatures(name):
         assert describe(ours.forward) == describe(theirs.forward)
 
 
-FUNCTIONS = [name for name, value in vars(nn.functional).items() if inspect.isfunction(value)]
+FUNCTIONS = [n for n, x in vars(nn.functional).items() if inspect.isfunction(x) and n[0] != "_"]
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -256,3 +260,9 @@ def test_function_signatures(name):
     assert ours.__doc__
     if inspect.isfunction(theirs) and "args" not in inspect.signature(theirs).parameters:
         assert describe(ours) == describe(theirs)
+
+
+@pytest.mark.parametrize("layer", ["Embedding(2, 2)", "TransformerEncoderLayer(2, 1)"])
+def test_layers_are_found_under_pytorchs_module_paths(layer):
+    for kind in {type(each) for each in evaluate(torch, layer).modules()}:
+        assert hasattr(getattr(nn.modules, kind.__module__.rpartition(".")[2]), kind.__name__)

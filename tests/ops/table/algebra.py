@@ -151,3 +151,15 @@ refused("inv of an oblong", lambda fw, x: fw.linalg.inv(x), B)
 refused("inv of integers", lambda fw, x: fw.linalg.inv(x), whole(2, 2))
 refused("cholesky of an indefinite", lambda fw, x: fw.linalg.cholesky(x), given([[1, 2], [2, 1]]))
 refused("norm of three dimensions", lambda fw, x: fw.linalg.norm(x, 2), A)
+
+sample(
+    "baddbmm truncates the factors of integers",
+    lambda fw, x: fw.baddbmm(x, x, x, beta=2.7, alpha=0.5),
+    whole(2, 3, 3),
+)
+sample(
+    "addr of Booleans",
+    lambda fw, x: fw.addr(x > 3, x[0] > 1, x[1] > 1, beta=3, alpha=2),
+    whole(4, 4),
+)
+sample("adjoint", lambda fw, x: x.adjoint(), real(2, 3, 4))

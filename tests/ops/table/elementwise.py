@@ -197,3 +197,28 @@ refused("minus between Booleans and numbers", lambda fw, m: 1 - m, mask(3))
 refused("fill beyond the type", lambda fw, x: x.half().masked_fill(x > 0, -1e9), real(3))
 refused("clamp beyond the type", lambda fw, x: x.clamp(0, 300), whole(3, dtype="int8"))
 refused("infinity in integers", lambda fw, x: x.clone().fill_(float("inf")), whole(3))
+
+sample(
+    "addcmul and addcdiv promote first",
+    lambda fw, x, y: [f(x, y.bfloat16(), x, value=0.37) for f in (fw.addcmul, fw.addcdiv)],
+    real(9, low=0.2, dtype="float32"),
+    real(9, dtype="float32"),
+)
+sample("addcmul truncates the value", lambda fw, x: x.addcmul(x, x, value=2.5), whole(9))
+sample(
+    "arithmetic on two numbers",
+    lambda fw: [fw.add(1, 2), fw.sub(1, 2.5), fw.mul(True, 3), fw.div(1, 2), fw.floor_divide(7, 2)],
+)
+sample("isclose of Booleans", lambda fw, x, y: fw.isclose(x, y), mask(9), mask(9))
+sample("logspace of integers", lambda fw: fw.logspace(0, 3.7, 2, base=2, dtype=fw.int64))
+refused("narrow a 0-d tensor", lambda fw, x: x.narrow(0, 0, 1), real())
+refused("cov with fractional frequencies", lambda fw, x: x.cov(fweights=x), positive(4))
+refused("cov with negative weights", lambda fw, x: x.cov(aweights=-x), positive(4))
+sample(
+    "clamp between equal and crossed bounds",
+    lambda fw, x, low, high: x.clamp(low, high),
+    given([0.0, 1.0, 2.0, 0.0, 2.0]),
+    given([1.0, 1.0, 1.0, 3.0, 3.0]),
+    given([1.0] * 5),
+    smooth=False,
+)

@@ -124,6 +124,8 @@ def batch_norm(
                 "batch_norm: outside training, it needs running_mean and running_var."
             )
         return _batch_norm_with(input, weight, bias, eps, running_mean, running_var)
+    if not eps:
+        raise ValueError("batch_norm: in training, eps must be positive.")
     if not input.numel():
         ones = input.new_ones(input.shape[1])
         return _batch_norm_with(input, weight, bias, eps, ones, ones)

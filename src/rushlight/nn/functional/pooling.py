@@ -154,14 +154,17 @@ def _avg_pool(name: str) -> Callable[..., Tensor]:
     return _named(_precise_in_3d(function, name), name, "The mean of each window of {}.")
 
 
-def _output_sizes(name: str, x: Tensor, wanted: OutputSize) -> Ints:
+def _batch_and_sizes(name: str, input: Tensor, wanted: OutputSize) -> tuple[Tensor, Ints]:
+    if isinstance(wanted, Sequence) and len(wanted) >= max(input.ndim, 2):
+        raise ValueError(f"{name}: {tuple(input.shape)} has too few dimensions for {wanted}.")
+    x = _batched(name, input)
     extents = x.shape[2:]
     given = wanted if isinstance(wanted, Sequence) else [wanted] * len(extents)
     if len(given) != len(extents) or any(each is not None and each < 1 for each in given):
         raise ShapeError(
             f"{name}: output_size must be {len(extents)} positive numbers, not {wanted}."
         )
-    return tuple([size or extent for size, extent in zip(given, extents, strict=True)])
+    return x, tuple([size or extent for size, extent in zip(given, extents, strict=True)])
 
 
 def _even_axes(x: Tensor, sizes: Ints) -> Axes | None:
@@ -182,8 +185,7 @@ def _uneven_windows(extent: int, size: int) -> Tensor:
 
 def _adaptive_avg_pool(name: str) -> Callable[..., Tensor]:
     def function(input: Tensor, output_size: OutputSize) -> Tensor:
-        x = _batched(name, input)
-        sizes = _output_sizes(name, x, output_size)
+        x, sizes = _batch_and_sizes(name, input, output_size)
         if max(sizes) == 1:
             return input.mean(tuple(range(-len(sizes), 0)), keepdim=True)
         if axes := _even_axes(x, sizes):
@@ -199,8 +201,7 @@ def _adaptive_avg_pool(name: str) -> Callable[..., Tensor]:
 
 def _adaptive_max_pool(name: str) -> Callable[..., Any]:
     def function(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
-        x = _batched(name, input)
-        sizes = _output_sizes(name, x, output_size)
+        x, sizes = _batch_and_sizes(name, input, output_size)
         if axes := _even_axes(x, sizes):
             return _like(input, x, _maxima(x, axes, return_indices))
         best, indices = x, rl.arange(x.shape[2:].numel()).view(x.shape[2:]).expand(x.shape)

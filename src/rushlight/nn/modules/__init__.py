@@ -8,7 +8,6 @@ from rushlight.nn.modules.container import *
 from rushlight.nn.modules.conv import *
 from rushlight.nn.modules.distance import *
 from rushlight.nn.modules.dropout import *
-from rushlight.nn.modules.embedding import *
 from rushlight.nn.modules.linear import *
 from rushlight.nn.modules.loss import *
 from rushlight.nn.modules.module import *
@@ -19,5 +18,6 @@ from rushlight.nn.modules.pooling import *
 from rushlight.nn.modules.reshaping import *
 from rushlight.nn.modules.rnn import *
 from rushlight.nn.modules.rnn_cell import *
+from rushlight.nn.modules.sparse import *
 from rushlight.nn.modules.transformer import *
 from rushlight.nn.modules.transformer_layer import *

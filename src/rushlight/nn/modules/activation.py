@@ -9,6 +9,7 @@ from rushlight._engine.api import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.init import constant_
 from rushlight.nn.modules.arguments import Device, DType, new_parameter
+from rushlight.nn.modules.attention import MultiheadAttention  # noqa: F401 (PyTorch has it here)
 from rushlight.nn.modules.module import Module
 
 __all__ = [

@@ -9,15 +9,11 @@ from rushlight._engine.api import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init
 from rushlight.nn.modules.arguments import Device, DType
-from rushlight.nn.modules.linear import Linear
+from rushlight.nn.modules.linear import NonDynamicallyQuantizableLinear
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
 __all__ = ["MultiheadAttention"]
-
-
-class NonDynamicallyQuantizableLinear(Linear):
-    """The output projection: a `Linear`, under the name that PyTorch prints for it."""
 
 
 class MultiheadAttention(Module):

@@ -29,6 +29,11 @@ class _PadNd(Module):
         self.padding = per_axis(padding, 2 * self._axes)
 
     def forward(self, input: Tensor) -> Tensor:
+        if self._mode == "circular" and input.ndim - self._axes not in (1, 2):
+            raise ValueError(
+                f"{type(self).__name__}: needs {self._axes + 1} or {self._axes + 2} dimensions, "
+                f"but got {tuple(input.shape)}"
+            )
         return F.pad(input, self.padding, self._mode, self.value)
 
     def extra_repr(self) -> str:

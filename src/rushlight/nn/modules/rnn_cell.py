@@ -51,7 +51,8 @@ class _Recurrent(Module):
         state = (hx,) if isinstance(hx, Tensor) else tuple(hx)
         found = [tuple(part.shape) for part in state]
         if found != shapes:
-            raise RuntimeError(
+            fits_no_cell = isinstance(self, RNNCellBase) and any(len(x) > 2 for x in found)
+            raise (ValueError if fits_no_cell else RuntimeError)(
                 f"{type(self).__name__}: the state is {' and '.join(map(str, found))}, "
                 f"but this input needs {' and '.join(map(str, shapes))}"
             )

@@ -63,8 +63,10 @@ ger = outer
 
 
 def _added(x: Tensor, product: Tensor, beta: Operand, alpha: Operand, out: Tensor | None) -> Tensor:
-    """With `beta` 0, even NaNs in `x` are ignored."""
-    x = x.expand(product.shape)
+    """With `beta` 0, even NaNs in `x` are ignored. Both factors take the type of the result."""
+    x, of = x.expand(product.shape), dtypes.promote_types(x.dtype, product.dtype)
+    if not of.is_floating_point:
+        beta, alpha = map(bool if of is dtypes.bool_ else int, (beta, alpha))
     scaled = x * beta if beta else x.masked_fill(x.new_ones((), dtype=dtypes.bool_), 0)
     return (x if beta == 1 else scaled).add(product, alpha=alpha, out=out)
 

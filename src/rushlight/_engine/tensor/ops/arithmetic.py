@@ -14,6 +14,7 @@ from ...kernels.expressions import MULTIPLY, Expr, Rule, View
 from ...kernels.values import Value, fma, intrinsic, unify
 from ...kernels.values import where as select
 from ..dispatch import Settings, composite
+from ..exchange import as_tensor
 from ..tensor import Tensor, tensor_methods
 from . import queries
 from .checks import guarded
@@ -60,6 +61,13 @@ _add_scaled.define_vjp(lambda grad, y, alpha: (grad, grad * alpha, grad * y))
 _mul.define_vjp(lambda grad, x, y: (grad * y, grad * x))
 
 
+def _beside(input: Operand, other: Operand) -> Operand:
+    """`input`, as a tensor if both operands are numbers."""
+    if isinstance(input, Tensor) or isinstance(other, Tensor):
+        return input
+    return as_tensor(input, dtype=queries.result_type(input, other))
+
+
 def add(
     input: Operand,
     other: Operand,
@@ -71,6 +79,7 @@ def add(
     """`input + alpha * other`. The older `add(input, alpha, other)` works too."""
     if scaled is not None:
         alpha, other = other, scaled
+    input = _beside(input, other)
     if type(alpha) is int and alpha == 1:
         return _add.into(out, input, other)
     if not (isinstance(input, Tensor) and input.is_floating_point()):
@@ -92,6 +101,7 @@ def sub(
     """`input - alpha * other`. The older `sub(input, alpha, other)` works too."""
     if scaled is not None:
         alpha, other = other, scaled
+    input = _beside(input, other)
     if type(alpha) is int and alpha == 1:
         return _sub.into(out, input, other)
     _refuse_booleans(x._layout for x in (input, other) if isinstance(x, Tensor))
@@ -100,7 +110,7 @@ def sub(
 
 def mul(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input * other`."""
-    return _mul.into(out, input, other)
+    return _mul.into(out, _beside(input, other), other)
 
 
 @elementwise(Promotion.FLOATING, cost=4)
@@ -162,6 +172,7 @@ def div(
     input: Operand, other: Operand, *, rounding_mode: str | None = None, out: Tensor | None = None
 ) -> Tensor:
     """`input / other`, rounded to a whole number if `rounding_mode` is "trunc" or "floor"."""
+    input = _beside(input, other)
     if rounding_mode is None:
         return _div.into(out, input, other)
     if rounding_mode not in ("trunc", "floor"):
@@ -173,7 +184,7 @@ def div(
 
 def floor_divide(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input // other`."""
-    return _rounded_div.into(out, input, other, floored=True)
+    return _rounded_div.into(out, _beside(input, other), other, floored=True)
 
 
 def remainder(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
@@ -206,16 +217,24 @@ def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Tensor | None = No
     return _lerp.into(out, input, end, weight)
 
 
+def _common_type(*operands: Tensor) -> dtypes.dtype:
+    return result_type([each._layout for each in operands])
+
+
 @composite
 def _addcmul(x: Tensor, first: Tensor, second: Tensor, value: Tensor) -> Tensor:
-    return x + value * first * second
+    of = _common_type(x, first, second)
+    wide = dtypes.arithmetic(of)
+    return (x.to(wide) + value.to(wide) * first.to(wide) * second.to(wide)).to(of)
 
 
 @composite
 def _addcdiv(x: Tensor, first: Tensor, second: Tensor, value: Tensor) -> Tensor:
-    if result_type([first._layout, second._layout]).kind is not Kind.FLOATING:
+    if _common_type(first, second).kind is not Kind.FLOATING:
         raise DTypeError("addcdiv: is not defined for integer tensors.")
-    return x + value * first / second
+    of = _common_type(x, first, second)
+    wide = dtypes.arithmetic(of)
+    return (x.to(wide) + value * first.to(wide) / second.to(wide)).to(of)
 
 
 def addcmul(

@@ -13,7 +13,7 @@ __all__ = ["allclose", "equal", "isclose"]
 def _isclose(x: Tensor, y: Tensor, rtol: Tensor, atol: Tensor, *, equal_nan: bool) -> Tensor:
     require_same_type("isclose", x, y)
     same = (x == y) | (x.isnan() & y.isnan() & equal_nan)
-    y = y.to(floating_type(y))
+    x, y = x.to(floating_type(x)), y.to(floating_type(y))
     error = (x - y).abs()
     return same | (error.isfinite() & (error <= atol + (rtol * y).abs()))
 

@@ -126,6 +126,12 @@ def _clamp(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
     return _clamp_max(_clamp_min(x, low), high)
 
 
+@_clamp.define_vjp
+def _clamp_vjp(grad: Tensor, x: Tensor, low: Tensor, high: Tensor) -> list[Tensor]:
+    chosen = (x >= low) & (x <= high), (x < low) & (low < high), (x > high) | (high < low)
+    return [_where(each, grad, 0) for each in chosen]
+
+
 _clamp_min.define_vjp(lambda grad, x, low: (_where(x >= low, grad, 0), _where(x < low, grad, 0)))
 _clamp_max.define_vjp(lambda grad, x, high: (_where(x <= high, grad, 0), _where(x > high, grad, 0)))
 

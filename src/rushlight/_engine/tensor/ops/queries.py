@@ -86,6 +86,8 @@ class QueryMethods:
         """Always False."""
         return False
 
+    is_mps = is_xpu = is_nested = is_quantized = is_sparse
+
     @property
     def is_cpu(self: Any) -> bool:
         """Whether the elements are in main memory."""

@@ -57,7 +57,7 @@ def _linspace(
 ) -> Tensor:
     if start.ndim or end.ndim or steps < 0:
         raise ShapeError(f"{steps} steps cannot lead from a {start._layout} to a {end._layout}.")
-    rounded = dtype if base is None else dtypes.float64
+    rounded = dtypes.float64 if base is not None and dtype.is_floating_point else dtype
     start, end, at = start.to(rounded).double(), end.to(rounded).double(), positions(steps)
     step = (end - start) / max(steps - 1, 1)
     # Each half counts from its own end, so that both ends are exact.

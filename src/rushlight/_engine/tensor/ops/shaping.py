@@ -159,6 +159,8 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
 @public
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """`length` entries along `dim`, from `start` on."""
+    if not input.ndim:
+        raise ShapeError("narrow: a 0-d tensor has no dimension to narrow.")
     dim, start, length = input._existing(dim), operator.index(start), operator.index(length)
     extent = input.shape[dim]
     if not -extent <= start <= extent:
@@ -252,6 +254,10 @@ class ShapingMethods:
         return transpose(self, -1, -2 if self.ndim else 0)
 
     H, mH = T, mT
+
+    def adjoint(self: Any) -> Tensor:
+        """`mT`, as a method."""
+        return self.mT
 
     def expand(self: Any, *sizes: Dims, size: Sequence[int] | None = None) -> Tensor:
         """Repeat dimensions of extent 1 without copying. -1 keeps an extent."""

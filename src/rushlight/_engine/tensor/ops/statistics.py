@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 from ...core import dtypes
 from ...core.dtypes import dtype as DType
-from ...core.errors import ShapeError
+from ...core.errors import DTypeError, ShapeError
 from ...core.shapes import Ints
 from ..dispatch import composite
 from ..tensor import Tensor, tensor_methods
 from .arguments import Dims, Outs, all_written, public, require_floating, widened
+from .checks import checked
 from .comparison import where
 from .forms import written
 from .reductions import count_of, kept_shape, reduced_dims
@@ -138,9 +139,11 @@ def cov(
     given = [each for each in (fweights, aweights) if each is not None]
     if rows.ndim > 2 or any(each.shape != rows.shape[1:] for each in given):
         raise ShapeError(f"cov: needs a matrix and a weight per column, but got {input._layout}.")
+    if fweights is not None and fweights.is_floating_point():
+        raise DTypeError(f"cov: fweights must be integers, but are {fweights.dtype}.")
     weights = rows.new_ones(rows.shape[1])
     for each in given:
-        weights = weights * each
+        weights = weights * checked(each, each >= 0, "cov: weights must not be negative.")
     total = weights.sum()
     centred = rows - (rows * weights).sum(1, True) / total
     lost = 1 if aweights is None else (weights * aweights).sum() / total
