@@ -55,6 +55,8 @@ LAYERS = [
     ("Dropout2d(1.0)", IMAGE),
     ("Embedding(5, 3, padding_idx=-1)", "m(t([[0, 4], [2, 2]]))"),
     ("Embedding(5, 3, max_norm=0.3, scale_grad_by_freq=True)", "m(t([[0, 4], [2, 2]]))"),
+    ("EmbeddingBag(5, 3, 0.3, mode='max', padding_idx=1)", "m(t([0, 4, 1, 2]), t([0, 2, 3]))"),
+    ("EmbeddingBag.from_pretrained(x(5, 3), False)", "m(t([[0, 4], [2, 2]]))"),
     ("Flatten()", IMAGE),
     ("Unflatten(1, (2, -1))", LINE),
     ("Unfold(2, padding=1, stride=2)", IMAGE),

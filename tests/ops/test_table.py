@@ -109,7 +109,7 @@ def test_other_types_match_pytorch(sample, dtype):
 
     try:
         expected = results(torch)
-    except RuntimeError:
+    except (RuntimeError, ValueError):
         pytest.skip("PyTorch does not define it for this type")
     assert_same(results(rl), expected)
 

@@ -5,9 +5,13 @@ from rushlight.distributions import constraints, utils
 from rushlight.distributions.bernoulli import Bernoulli
 from rushlight.distributions.beta import Beta
 from rushlight.distributions.categorical import Categorical
+from rushlight.distributions.dirichlet import Dirichlet
 from rushlight.distributions.distribution import Distribution
+from rushlight.distributions.exponential import Exponential
+from rushlight.distributions.gamma import Gamma
 from rushlight.distributions.independent import Independent
 from rushlight.distributions.kl import kl_divergence, register_kl
+from rushlight.distributions.laplace import Laplace
 from rushlight.distributions.multivariate_normal import MultivariateNormal
 from rushlight.distributions.normal import Normal
 from rushlight.distributions.uniform import Uniform
@@ -16,8 +20,12 @@ __all__ = [
     "Bernoulli",
     "Beta",
     "Categorical",
+    "Dirichlet",
     "Distribution",
+    "Exponential",
+    "Gamma",
     "Independent",
+    "Laplace",
     "MultivariateNormal",
     "Normal",
     "Uniform",

@@ -11,8 +11,12 @@ from rushlight._engine.api import Tensor
 from rushlight.distributions.bernoulli import Bernoulli
 from rushlight.distributions.beta import Beta
 from rushlight.distributions.categorical import Categorical
+from rushlight.distributions.dirichlet import Dirichlet
 from rushlight.distributions.distribution import Distribution
+from rushlight.distributions.exponential import Exponential
+from rushlight.distributions.gamma import Gamma
 from rushlight.distributions.independent import Independent
+from rushlight.distributions.laplace import Laplace
 from rushlight.distributions.multivariate_normal import MultivariateNormal
 from rushlight.distributions.normal import LOG_SQRT_TAU, Normal
 from rushlight.distributions.uniform import Uniform
@@ -74,6 +78,10 @@ def _normals(p: Normal, q: Normal) -> Tensor:
 
 
 @register_kl(Beta, Beta)
+@register_kl(Dirichlet, Dirichlet)
+@register_kl(Exponential, Exponential)
+@register_kl(Gamma, Gamma)
+@register_kl(Laplace, Laplace)
 @register_kl(MultivariateNormal, MultivariateNormal)
 def _by_expectation(p: Any, q: Any) -> Tensor:
     if p.event_shape != q.event_shape:

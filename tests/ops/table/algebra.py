@@ -163,3 +163,11 @@ sample(
     whole(4, 4),
 )
 sample("adjoint", lambda fw, x: x.adjoint(), real(2, 3, 4))
+sample(
+    "cdist with equal largest gaps",
+    lambda fw, x, y: fw.cdist(x, y, inf),
+    given([[1.0, -1.0], [2.0, 0.0]]),
+    given([[0.0, 0.0]]),
+    smooth=False,
+    twice=False,
+)

@@ -90,3 +90,9 @@ sample(
 refused("floor of Booleans", each_of("floor"), mask(3))
 refused("isclose of two types", lambda fw, x: x.isclose(x.double()), real(3))
 refused("polygamma of negative order", lambda fw, x: x.polygamma(-1), real(3))
+
+sample(
+    "the special module",
+    lambda fw, x: [getattr(fw.special, name)(x) for name in ("ndtr", "expit", "gammaln", "psi")],
+    positive(5),
+)

@@ -9,7 +9,9 @@ from rushlight.nn.functional.distance import *
 from rushlight.nn.functional.divergence import *
 from rushlight.nn.functional.dropouts import *
 from rushlight.nn.functional.embeddings import *
+from rushlight.nn.functional.grids import *
 from rushlight.nn.functional.linear import *
+from rushlight.nn.functional.multihead import *
 from rushlight.nn.functional.normalization import *
 from rushlight.nn.functional.padding import *
 from rushlight.nn.functional.pooling import *

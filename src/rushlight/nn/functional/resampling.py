@@ -33,7 +33,7 @@ def _tent(distance: Tensor) -> Tensor:
     return (1 - distance).clamp_min(0)
 
 
-def _cubic(distance: Tensor, a: float) -> Tensor:
+def cubic_kernel(distance: Tensor, a: float) -> Tensor:
     """Keys's cubic convolution kernel, whose slope at distance 1 is `a`."""
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     far = a * (distance - 1) * (distance - 2) ** 2
@@ -48,7 +48,7 @@ def _lanczos(distance: Tensor) -> Tensor:
 
 _SMOOTHING: dict[str, tuple[int, Callable[[Tensor], Tensor]]] = {
     "bilinear": (1, _tent),
-    "bicubic": (2, lambda distance: _cubic(distance, -0.5)),
+    "bicubic": (2, lambda distance: cubic_kernel(distance, -0.5)),
     "lanczos": (3, _lanczos),
 }
 """The radius and the shape of each antialiasing filter."""
@@ -62,7 +62,7 @@ def _taps(axis: _Axis, cubic: bool, align_corners: bool, of: rl.dtype) -> tuple[
     left = place.floor().clamp_max(last)
     offsets = (rl.arange(-1, 3) if cubic else rl.arange(2)).unsqueeze(1)
     distance = ((place - left).clamp(0, 1) - offsets).abs()
-    weights = _cubic(distance, -0.75) if cubic else _tent(distance)
+    weights = cubic_kernel(distance, -0.75) if cubic else _tent(distance)
     return (left.long() + offsets).clamp(0, last), weights
 
 

@@ -1,4 +1,4 @@
-"""The lookup table from token numbers to vectors."""
+"""Lookup tables from token numbers to vectors."""
 
 from __future__ import annotations
 
@@ -12,24 +12,16 @@ from rushlight.nn.modules.arguments import Device, DType, new_parameter
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
-__all__ = ["Embedding"]
+__all__ = ["Embedding", "EmbeddingBag"]
 
 
-class Embedding(Module):
-    """Look up a learned vector for each index. `(*)` in, `(*, embedding_dim)` out.
+def _extents(table: Tensor) -> tuple[int, ...]:
+    if table.ndim != 2:
+        raise AssertionError(f"Embedding: the table is {tuple(table.shape)}, not a matrix")
+    return table.shape
 
-    The row `padding_idx` starts at zero and gets no gradient. With `max_norm`, rows that are
-    looked up are first shrunk to that norm, in place.
-    """
 
-    _shown_unless: ClassVar[Mapping[str, object]] = {
-        "padding_idx": None,
-        "max_norm": None,
-        "norm_type": 2,
-        "scale_grad_by_freq": False,
-        "sparse": False,
-    }
-
+class _Table(Module):
     def __init__(
         self,
         num_embeddings: int,
@@ -66,6 +58,32 @@ class Embedding(Module):
         else:
             raise AssertionError(f"Embedding: the table is {tuple(_weight.shape)}, not {shape}")
 
+    def reset_parameters(self) -> None:
+        """Draw new vectors from the standard normal distribution."""
+        init.normal_(self.weight)
+        if self.padding_idx is not None:
+            self.weight.detach()[self.padding_idx].zero_()
+
+    def extra_repr(self) -> str:
+        sizes, options = f"{self.num_embeddings}, {self.embedding_dim}", super().extra_repr()
+        return f"{sizes}, {options}" if options else sizes
+
+
+class Embedding(_Table):
+    """Look up a learned vector for each index. `(*)` in, `(*, embedding_dim)` out.
+
+    The row `padding_idx` starts at zero and gets no gradient. With `max_norm`, rows that are
+    looked up are first shrunk to that norm, in place.
+    """
+
+    _shown_unless: ClassVar[Mapping[str, object]] = {
+        "padding_idx": None,
+        "max_norm": None,
+        "norm_type": 2,
+        "scale_grad_by_freq": False,
+        "sparse": False,
+    }
+
     @classmethod
     def from_pretrained(
         cls,
@@ -78,22 +96,70 @@ class Embedding(Module):
         sparse: bool = False,
     ) -> Self:
         """Wrap an existing table, which is not trained unless `freeze=False`."""
-        if embeddings.ndim != 2:
-            raise AssertionError(f"Embedding: the table is {tuple(embeddings.shape)}, not a matrix")
-        rows, width = embeddings.shape
+        rows, width = _extents(embeddings)
         options = (padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
         return cls(rows, width, *options, _weight=embeddings, _freeze=freeze)
-
-    def reset_parameters(self) -> None:
-        """Draw new vectors from the standard normal distribution."""
-        init.normal_(self.weight)
-        if self.padding_idx is not None:
-            self.weight.detach()[self.padding_idx].zero_()
 
     def forward(self, input: Tensor) -> Tensor:
         options = (self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq)
         return F.embedding(input, self.weight, *options, self.sparse)
 
+
+class EmbeddingBag(_Table):
+    """The "sum", "mean" or "max" of the vectors of each bag of indices. See `F.embedding_bag`."""
+
+    _shown_unless: ClassVar[Mapping[str, object]] = {
+        "max_norm": None,
+        "norm_type": 2,
+        "scale_grad_by_freq": False,
+    }
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: Device = None,
+        dtype: DType = None,
+    ) -> None:
+        options = (padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, _weight)
+        super().__init__(num_embeddings, embedding_dim, *options, device=device, dtype=dtype)
+        self.mode = mode
+        self.include_last_offset = include_last_offset
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+    ) -> Self:
+        """Wrap an existing table, which is not trained unless `freeze=False`."""
+        rows, width = _extents(embeddings)
+        options = (max_norm, norm_type, scale_grad_by_freq, mode, sparse)
+        layer = cls(rows, width, *options, embeddings, include_last_offset, padding_idx)
+        return layer.requires_grad_(not freeze)
+
+    def forward(
+        self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
+    ) -> Tensor:
+        options = (self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse)
+        bagging = (per_sample_weights, self.include_last_offset, self.padding_idx)
+        return F.embedding_bag(input, self.weight, offsets, *options, *bagging)
+
     def extra_repr(self) -> str:
-        sizes, options = f"{self.num_embeddings}, {self.embedding_dim}", super().extra_repr()
-        return f"{sizes}, {options}" if options else sizes
+        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
+        return f"{super().extra_repr()}, mode={self.mode!r}{padding}"

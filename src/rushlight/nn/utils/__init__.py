@@ -1,6 +1,6 @@
 """Tools that work on parameters, gradients and batches of sequences."""
 
-from rushlight.nn.utils import rnn
+from rushlight.nn.utils import parametrizations, parametrize, rnn
 from rushlight.nn.utils.clip_grad import (
     clip_grad_norm,
     clip_grad_norm_,
@@ -21,6 +21,8 @@ __all__ = [
     "clip_grad_value_",
     "get_total_norm",
     "parameters_to_vector",
+    "parametrizations",
+    "parametrize",
     "remove_spectral_norm",
     "remove_weight_norm",
     "rnn",

@@ -105,11 +105,23 @@ class SpectralNorm(_DerivedWeight):
 
     suffixes = ("_orig", "_u", "_v")
 
-    def __init__(self, name: str, n_power_iterations: int, eps: float, dim: int) -> None:
+    def __init__(
+        self,
+        module: Module,
+        name: str,
+        n_power_iterations: int,
+        eps: float,
+        dim: int | None,
+        left_first: bool = False,
+    ) -> None:
+        """`left_first` makes each iteration move `u` before `v`."""
+        if n_power_iterations <= 0:
+            raise ValueError(f"spectral_norm: {n_power_iterations=} must be positive")
         super().__init__(name)
+        self.left_first = left_first
         self.n_power_iterations = n_power_iterations
         self.eps = eps
-        self.dim = dim
+        self.dim = int(getattr(module, "transposed", False)) if dim is None else dim
 
     def matrix(self, weight: Tensor) -> Tensor:
         axes = list(range(weight.ndim))
@@ -119,13 +131,17 @@ class SpectralNorm(_DerivedWeight):
     def unit(self, vector: Tensor) -> Tensor:
         return F.normalize(vector, dim=0, eps=self.eps)
 
+    def add_vectors(self, module: Module, prefix: str, weight: Tensor) -> None:
+        for suffix, size in zip(("_u", "_v"), self.matrix(weight).shape, strict=True):
+            module.register_buffer(prefix + suffix, self.unit(weight.new_zeros(size).normal_()))
+
     def compute(self, *sources: Tensor, training: bool) -> Tensor:
         weight, u, v = sources
         matrix = self.matrix(weight)
+        moves = [(v, matrix.t(), u), (u, matrix, v)][:: -1 if self.left_first else 1]
         with rl.no_grad():
-            for _ in range(self.n_power_iterations if training else 0):
-                v.copy_(self.unit(matrix.t().mv(u)))
-                u.copy_(self.unit(matrix.mv(v)))
+            for vector, factor, other in moves * (self.n_power_iterations if training else 0):
+                vector.copy_(self.unit(factor.mv(other)))
         # Backward gets copies, because a second call may move u and v before it runs.
         return weight / u.clone().dot(matrix.mv(v.clone()))
 
@@ -141,14 +157,12 @@ def spectral_norm(
 
     `dim` is the axis of the outputs: by default 0, or 1 in a transposed convolution.
     """
-    if n_power_iterations <= 0:
-        raise ValueError(f"spectral_norm: n_power_iterations={n_power_iterations} must be positive")
-    if dim is None:
-        dim = 1 if getattr(module, "transposed", False) else 0
-    hook, weight = SpectralNorm(name, n_power_iterations, eps, dim), _parameter(module, name)
+    hook, weight = (
+        SpectralNorm(module, name, n_power_iterations, eps, dim),
+        _parameter(module, name),
+    )
     module.register_parameter(name + "_orig", weight)
-    for suffix, size in zip(("_u", "_v"), hook.matrix(weight.detach()).shape, strict=True):
-        module.register_buffer(name + suffix, hook.unit(weight.new_zeros(size).normal_()))
+    hook.add_vectors(module, name, weight.detach())
     hook.replace_parameter(module, weight.data)  # shared, so that initialising `weight` still works
     return module
 

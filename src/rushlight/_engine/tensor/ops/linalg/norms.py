@@ -146,6 +146,17 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
 
 
 @composite
+def _largest_gap(gaps: Tensor) -> Tensor:
+    return gaps.abs().amax(-1)
+
+
+@_largest_gap.define_vjp
+def _largest_gap_vjp(grad: Tensor, gaps: Tensor, out: Tensor) -> Tensor:
+    """Unlike in a norm, each of several equal gaps gets the whole gradient."""
+    return grad.unsqueeze(-1) * gaps.sign() * (gaps.abs() == out.unsqueeze(-1))
+
+
+@composite
 def _cdist(a: Tensor, b: Tensor, *, order: float, by_product: bool) -> Tensor:
     require_floating("cdist", a, b)
     require_same_type("cdist", a, b)
@@ -155,7 +166,10 @@ def _cdist(a: Tensor, b: Tensor, *, order: float, by_product: bool) -> Tensor:
         rows, columns = a.double(), b.double().mT
         squares = rows.square().sum(-1, True) + columns.square().sum(-2, True) - 2 * rows @ columns
         return where(squares <= 0, 0, where(squares <= 0, 1, squares).sqrt()).to(a.dtype)
-    return vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), order if a.shape[-1] else 1, -1)
+    gaps = a.unsqueeze(-2) - b.unsqueeze(-3)
+    if order == math.inf and a.shape[-1]:
+        return _largest_gap(gaps)
+    return vector_norm(gaps, order if a.shape[-1] else 1, -1)
 
 
 _MODES = (
