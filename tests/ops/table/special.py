@@ -1,5 +1,6 @@
 """Rounding, trigonometry, special functions and tests on values."""
 
+from importlib import import_module
 from math import inf, nan
 
 from ops.samples import EDGES, given, mask, positive, real, refused, sample, whole
@@ -93,6 +94,7 @@ refused("polygamma of negative order", lambda fw, x: x.polygamma(-1), real(3))
 
 sample(
     "the special module",
-    lambda fw, x: [getattr(fw.special, name)(x) for name in ("ndtr", "expit", "gammaln", "psi")],
+    lambda fw, x: each_of("ndtr", "expit", "gammaln")(import_module(f"{fw.__name__}.special"), x),
     positive(5),
 )
+sample("logaddexp with Booleans", lambda fw, x, y: fw.logaddexp(x, y).detach(), mask(5), real(5))

@@ -146,7 +146,7 @@ def _output_sizes(x: Tensor, size: Sizes, scale_factor: Factors, recompute: bool
         factors = _for_each_axis("scale_factor", scale_factor, x)
         size = [int(n * float(factor)) for n, factor in zip(x.shape[2:], factors, strict=True)]
     sizes = shapes.integers(_for_each_axis("size", size, x))
-    if min(*sizes, *x.shape[1:]) < 1:
+    if min((*sizes, *x.shape[1:]), default=1) < 1:
         raise ShapeError(f"interpolate: cannot resize {tuple(x.shape)} to {sizes}: one is empty.")
     return sizes
 
@@ -167,8 +167,8 @@ def interpolate(
     edges. `recompute_scale_factor` uses the ratio of the rounded sizes, in place of the given
     one. `antialias` widens the filter when an image shrinks.
     """
-    _check_mode(mode, input, align_corners, antialias)
     sizes = _output_sizes(input, size, scale_factor, bool(recompute_scale_factor))
+    _check_mode(mode, input, align_corners, antialias)
     if mode == "area":
         return getattr(pooling, f"adaptive_avg_pool{len(sizes)}d")(input, sizes)
     factors = _for_each_axis(

@@ -178,7 +178,8 @@ def _logaddexp(x: Value, y: Value) -> Value:
 
 @_logaddexp.define_vjp
 def _logaddexp_vjp(grad: Tensor, x: Tensor, y: Tensor) -> Sequence[Tensor]:
-    return grad * (x - y).sigmoid(), grad * (y - x).sigmoid()
+    gap = x.to(grad.dtype) - y.to(grad.dtype)
+    return grad * gap.sigmoid(), grad * (-gap).sigmoid()
 
 
 xlogy = binary(_xlogy, "`input * log(other)`, and 0 where `input` is 0.")
