@@ -171,3 +171,4 @@ sample(
     smooth=False,
     twice=False,
 )
+sample("baddbmm can be viewed", lambda fw, x: x.mT.baddbmm(x, x).view(-1), real(2, 3, 3))

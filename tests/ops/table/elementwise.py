@@ -222,3 +222,5 @@ sample(
     given([1.0] * 5),
     smooth=False,
 )
+sample("masked_fill can be viewed", lambda fw, x: x.T.masked_fill(x.T > 0, 1).view(-1), real(3, 4))
+sample("pow with Booleans", lambda fw, x, y: (x**y).detach(), positive(5), mask(5))

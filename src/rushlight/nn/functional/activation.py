@@ -113,7 +113,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
 
 @composite
 def _threshold(x: Tensor, limit: Tensor, value: Tensor) -> Tensor:
-    return x.masked_fill(x <= limit.to(x.dtype), value)
+    return rl.where(x <= limit.to(x.dtype), value.to(x.dtype), x)
 
 
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:

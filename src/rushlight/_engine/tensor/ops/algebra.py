@@ -68,7 +68,8 @@ def _added(x: Tensor, product: Tensor, beta: Operand, alpha: Operand, out: Tenso
     if not of.is_floating_point:
         beta, alpha = map(bool if of is dtypes.bool_ else int, (beta, alpha))
     scaled = x * beta if beta else x.masked_fill(x.new_ones((), dtype=dtypes.bool_), 0)
-    return (x if beta == 1 else scaled).add(product, alpha=alpha, out=out)
+    total = (x if beta == 1 else scaled).add(product, alpha=alpha, out=out)
+    return total.contiguous() if out is None else total
 
 
 @public

@@ -75,7 +75,11 @@ def masked_fill(
 ) -> Tensor:
     """`input`, with `value` wherever `mask` is true."""
     check_representable("masked_fill", value, input.dtype)
-    return filled.into(out, input, mask, value)
+    return (
+        filled(input, mask, value).contiguous()
+        if out is None
+        else filled.into(out, input, mask, value)
+    )
 
 
 def _shared_on_ties(grad: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
