@@ -158,6 +158,26 @@ def test_tensors_are_gathered_without_reading_rows(monkeypatch):
     assert labels.tolist() == part.indices
 
 
+@pytest.mark.parametrize("drop_last", [False, True])
+@pytest.mark.parametrize("indices", [None, [5, 0, 3, 3, 1], [2, -1, 0], rl.tensor([4, 1, 2])])
+def test_gathered_batches_are_those_of_single_reads(indices, drop_last):
+    dataset = table(rl) if indices is None else data.Subset(table(rl), indices)
+
+    def epochs(**options):
+        rl.manual_seed(0)
+        loader = data.DataLoader(dataset, 2, shuffle=True, drop_last=drop_last, **options)
+        return [[x.tolist() for x in batch] for _ in range(2) for batch in loader]
+
+    assert epochs() == epochs(collate_fn=lambda samples: data.default_collate(samples))
+
+
+def test_gathered_rows_keep_their_history():
+    x = rl.ones(3, 2, requires_grad=True)
+    rows, labels = next(iter(data.DataLoader(data.TensorDataset(x, rl.ones(3)), 2)))
+    rows.sum().backward()
+    assert x.grad[:, 0].tolist() == [1, 1, 0] and not labels.requires_grad
+
+
 def test_overridden_getitem_is_called():
     class Shifted(data.TensorDataset):
         def __getitem__(self, index):
