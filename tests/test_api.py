@@ -94,6 +94,7 @@ def test_a_misspelt_name_is_an_ordinary_error():
 def test_optional_parts_load_on_first_use():
     heavy = ["torch", "tqdm", "tensorboard", "safetensors", "multiprocessing", "ml_dtypes"]
     heavy += ["rushlight.distributions", "rushlight.profiler", "rushlight.utils.data"]
+    heavy += ["rushlight.train", "rushlight.vision", "matplotlib", "PIL"]
     script = (
         f"import sys, rushlight; print([name for name in {heavy} if name in sys.modules]); "
         f"print(rushlight.distributions.__name__, rushlight.linalg.__name__)"

@@ -93,6 +93,19 @@ def test_early_stopping_is_resumed(tmp_path, path):
         assert len(fit(path)[1]) == 3
 
 
+def test_lazy_layers_are_resumed(tmp_path, path):
+    def weights(path, *callbacks, seed=0):
+        rl.manual_seed(seed)
+        model, data = rl.nn.LazyLinear(2), [(rl.ones(4, 3), rl.ones(4, 2))] * 3
+        optimizer, loss = rl.optim.Adam(model.parameters()), rl.nn.MSELoss()
+        callbacks = [train.Checkpoint(path), *callbacks]
+        rl.fit(model, data, optimizer=optimizer, loss=loss, callbacks=callbacks, resume=True)
+        return model.weight.tolist()
+
+    weights(path, At(2, train.Run.stop))
+    assert weights(path, seed=1) == weights(tmp_path / "alone.pt")
+
+
 def test_pytorch_reads_the_checkpoint(path):
     fit(path, At(2, train.Run.stop), extra={"note": "mine"})
     saved = torch.load(path)

@@ -45,3 +45,8 @@ def test_table(wrap):
     ]
     assert model.training and model[1][0].num_batches_tracked == 0
     assert not shared._forward_hooks and not shared._forward_pre_hooks
+
+
+def test_lazy_layers_get_their_shapes():
+    model = nn.Sequential(nn.LazyConv2d(2, 3), nn.Flatten(), nn.LazyLinear(5))
+    assert summary(model, rl.ones(1, 1, 4, 4)).parameters == 20 + 45
