@@ -53,12 +53,12 @@ class GPT(nn.Module):
         return F.linear(x, self.characters.weight)  # the embedding serves as the output layer too
 
     @rl.no_grad()
-    def sample(self, first, length, temperature=0.8):
-        ids = rl.full((1, CONTEXT), first)
+    def sample(self, prompt, length, temperature=0.8):
+        ids = prompt[None]
         for _ in range(length):
             chances = (self(ids[:, -CONTEXT:])[:, -1] / temperature).softmax(-1)
             ids = rl.cat([ids, rl.multinomial(chances, 1)], dim=1)
-        return ids[0, CONTEXT:].tolist()
+        return ids[0, len(prompt) :].tolist()
 
 
 class Excerpts:
@@ -115,7 +115,7 @@ def main(argv=None):
         valid=list(Excerpts(ids[cut:], 8)),
         callbacks=[train.ClipGradients(1.0), train.Schedule(cycle)],
     )
-    sample = model.eval().sample(numbers.get(" ", 0), 300)
+    sample = model.eval().sample(ids[:CONTEXT], 300)
     print("".join(alphabet[number] for number in sample))
     return history
 

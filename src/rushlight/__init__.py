@@ -16,6 +16,7 @@ if _typing.TYPE_CHECKING:
         func,
         profiler,
         serialization,
+        special,
         testing,
         train,
         vision,
@@ -36,7 +37,17 @@ if _typing.TYPE_CHECKING:
 
 _lazy.watch(
     __name__,
-    lazy=["amp", "compiler", "distributions", "func", "profiler", "testing", "train", "vision"],
+    lazy=[
+        "amp",
+        "compiler",
+        "distributions",
+        "func",
+        "profiler",
+        "special",
+        "testing",
+        "train",
+        "vision",
+    ],
     borrowed={
         "amp": [
             "GradScaler",

@@ -11,13 +11,12 @@ _NOT_YET = "is not in this version of rushlight"
 _LEFT_OUT = "is left out of rushlight on purpose"
 _RARE = {
     "distributions": (
-        "Binomial Cauchy Dirichlet Exponential Gamma Geometric Gumbel Laplace LogNormal "
-        "MixtureSameFamily Multinomial OneHotCategorical Poisson StudentT TransformedDistribution "
-        "transforms"
+        "Binomial Cauchy Geometric Gumbel LogNormal MixtureSameFamily Multinomial "
+        "OneHotCategorical Poisson StudentT TransformedDistribution transforms"
     ),
     "linalg": "cond eig eigvals lstsq lu lu_factor lu_solve matrix_exp cholesky_ex inv_ex solve_ex",
     "nn": (
-        "AdaptiveLogSoftmaxWithLoss AlphaDropout Bilinear CTCLoss ChannelShuffle EmbeddingBag "
+        "AdaptiveLogSoftmaxWithLoss AlphaDropout Bilinear CTCLoss ChannelShuffle "
         "FeatureAlphaDropout FractionalMaxPool2d FractionalMaxPool3d LPPool1d LPPool2d LPPool3d "
         "LazyConvTranspose1d LazyConvTranspose2d LazyConvTranspose3d LazyInstanceNorm1d "
         "LazyInstanceNorm2d LazyInstanceNorm3d "
@@ -26,18 +25,17 @@ _RARE = {
         "TripletMarginWithDistanceLoss"
     ),
     "nn.functional": (
-        "affine_grid alpha_dropout bilinear channel_shuffle ctc_loss embedding_bag "
-        "feature_alpha_dropout fractional_max_pool2d fractional_max_pool3d grid_sample "
+        "alpha_dropout bilinear channel_shuffle ctc_loss "
+        "feature_alpha_dropout fractional_max_pool2d fractional_max_pool3d "
         "linear_cross_entropy lp_pool1d lp_pool2d lp_pool3d max_unpool1d max_unpool2d "
-        "max_unpool3d multi_head_attention_forward multi_margin_loss multilabel_margin_loss "
+        "max_unpool3d multi_margin_loss multilabel_margin_loss "
         "multilabel_soft_margin_loss pdist poisson_nll_loss rrelu "
         "triplet_margin_with_distance_loss"
     ),
-    "nn.utils": "parametrizations parametrize prune",
+    "nn.utils": "prune",
 }
 _GROUPS = [
     (_NOT_YET, "Use func.jvp.", "autograd.forward_ad"),
-    (_NOT_YET, "Use rushlight.erf, rushlight.lgamma and their like.", "special"),
     (_NOT_YET, "Save the state_dict instead.", "onnx"),
     (
         _NOT_YET,

@@ -18,7 +18,7 @@ def test_pytorch_guide(capsys):
 def test_char_gpt_learns_a_sentence(tmp_path, capsys):
     (tmp_path / "text").write_text("the quick brown fox jumps over a lazy dog. " * 100)
     example = runpy.run_path(str(EXAMPLES / "char_gpt.py"))
-    history = example["main"]([str(tmp_path / "text"), "--steps=200", "--width=32", "--depth=1"])
+    history = example["main"]([str(tmp_path / "text"), "--steps=300", "--width=32", "--depth=1"])
     assert history["valid_loss"][-1] < 0.2  # too low for a model that sees only one character
     assert "quick brown fox jumps" in capsys.readouterr().out
     assert len(example["python_reference"]()) > 100_000

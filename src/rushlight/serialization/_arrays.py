@@ -32,7 +32,7 @@ def _from_buffer(data: Any, dtype: Any, shape: Any, order: Any) -> np.ndarray:
     return np.frombuffer(data, _checked(dtype)).reshape(shape, order=order).copy(order="K")
 
 
-def _scalar(dtype: Any, data: Any) -> np.generic:
+def _scalar(dtype: Any, data: Any) -> Any:
     return _from_buffer(data, dtype, (), "C")[()]
 
 
@@ -66,7 +66,7 @@ class Arrays:
     def fill(self, target: Any, state: Any) -> None:
         """Give `target` a state that has been checked."""
         del self._unfilled[id(target)]
-        if isinstance(target, np.dtype):
+        if not isinstance(target, np.ndarray):  # a dtype
             if state not in _DTYPE_STATES:
                 raise _refuse(state)
             target.__setstate__(_DTYPE_STATES[_DTYPE_STATES.index(state)])
