@@ -243,6 +243,7 @@ def describe(function):
 # PyTorch declares these with *args and **kwargs.
 OPAQUE = {"Module", "Sigmoid", "Tanh", "LogSigmoid", "Softsign", "Tanhshrink"}
 OPAQUE |= {"Buffer", "Parameter", "RNN", "GRU", "LSTM", "RNNBase", "RNNCellBase"}
+OPAQUE.add("LazyModule")  # PyTorch has no such class
 
 
 @pytest.mark.parametrize("name", [n for n in dir(nn) if n[0].isupper() and n not in OPAQUE])
