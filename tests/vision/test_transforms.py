@@ -10,6 +10,7 @@ from PIL import Image
 import rushlight as rl
 from rushlight.vision import transforms as T
 from rushlight.vision.transforms import functional as F
+from rushlight.vision.transforms import v2
 
 PICTURE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (12, 18, 3), dtype=np.uint8))
 
@@ -101,6 +102,13 @@ def test_erasing_fills_a_rectangle_of_a_copy():
     assert not image.any()
     assert T.RandomErasing(1, value="random", inplace=True)(image) is image
     assert image.min() < 0 < image.max()
+
+
+@pytest.mark.parametrize("image", [PICTURE, np.asarray(PICTURE), F.pil_to_tensor(PICTURE)])
+def test_the_newer_spelling_of_to_tensor(image):
+    for scale, white in (True, 1), (False, 255):
+        result = v2.Compose([v2.ToImage(), v2.ToDtype(rl.float32, scale)])(image)
+        rl.testing.assert_close(result, F.to_tensor(PICTURE) * white)
 
 
 def test_a_pipeline_describes_itself():
