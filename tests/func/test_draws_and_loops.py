@@ -11,6 +11,7 @@ from rushlight import func
 DRAWS = {
     "rand": lambda x: rl.rand(x.shape),
     "randn_like": rl.randn_like,
+    "randn_like, not mapped": lambda x: rl.randn_like(rl.ones(x.shape)),
     "randint": lambda x: rl.randint(1000, x.shape),
     "bernoulli": lambda x: rl.bernoulli(x / 2),
     "dropout": F.dropout,

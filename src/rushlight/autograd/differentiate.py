@@ -12,6 +12,7 @@ from rushlight._engine.tensor import backward as engine
 from rushlight._engine.tensor import graph
 from rushlight._engine.tensor.history import Tensors, tensors_among
 from rushlight._engine.tensor.state import using
+from rushlight._engine.tensor.streaming import stream
 
 Seeds = Tensor | Iterable[Tensor | None] | None
 
@@ -108,7 +109,7 @@ def gradients(
     leaves = None if inputs is None else tensors_among("inputs", inputs)
     if not all(each.is_leaf for each in leaves or ()):
         raise AutogradError("gradients: inputs must be leaves. For others, see retain_grad.")
-    return engine.stream(loss, gradient, leaves, retain_graph)
+    return stream(loss, gradient, leaves, retain_graph)
 
 
 def _depend_on(outputs: list[Tensor], input: Tensor) -> bool:
