@@ -170,6 +170,16 @@ def dimensions(fw, tf):
 
 
 @program
+def operations_that_ask_whether_they_will_be_differentiated(fw, tf):
+    def f(x):
+        return fw.nn.functional.max_pool1d(fw.nn.functional.relu6(x), 2).sum()
+
+    x = (draw(fw, 3, 2, 6) * 8).round()
+    x = x + (x % 6 != 0) * draw(fw, 6) / 4
+    return tf.grad(lambda x: tf.vmap(f)(x).square().sum())(x)
+
+
+@program
 def nothing_to_map(fw, tf):
     w, x = draw(fw, 2, 3), draw(fw, 0, 3)
     return tf.vmap(tf.grad(wavy), (None, 0))(w, x), tf.jacrev(lambda w: x @ w.t())(w)

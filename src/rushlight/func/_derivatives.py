@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._engine.api import Tensor
+from rushlight._engine.tensor.graph import edges_of
 from rushlight.func import _trees as trees
 from rushlight.func._point import Point
 
@@ -110,7 +111,7 @@ def jvp(
     if not isinstance(primals, tuple):
         raise RuntimeError(f"jvp: primals must be a tuple, not a {type(primals).__name__}.")
     point = Point("jvp", func, primals, {}, tuple(range(len(primals))), has_aux)
-    if strict and not all(each.requires_grad for each in point.outputs):
+    if strict and not all(edges_of(point.outputs)):
         raise RuntimeError("jvp: an output is independent of the inputs, which strict forbids.")
     found = point.linearized()(_vectors("jvp: tangents", tangents, point.by))
     return point.returning(point.finished(point.value), trees.holding(point.value, found))

@@ -31,13 +31,13 @@ def _stand_in(x: Tensor) -> Tensor:
         x = x.detach()
     if (level := local.state.transform) and not level.owns(x):
         x = level.wrap(x, shared=True)
-    return x.view_as(x) if x.requires_grad else alias(x).requires_grad_()
+    return x.view_as(x) if graph.edge_of(x) else alias(x).requires_grad_()
 
 
 def _is_tracked_behind(x: Tensor) -> bool:
     """Whether a derivative that is taken outside `vmap` would follow `x`."""
     place = place_of(x)
-    return place is not None and (place.values.requires_grad or _is_tracked_behind(place.values))
+    return place is not None and place.values.requires_grad
 
 
 def _depend_on_more(outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> bool:
@@ -72,7 +72,7 @@ def _pull(
     outputs: Sequence[Tensor], seeds: Sequence[Any], inputs: Sequence[Tensor], **options: bool
 ) -> list[Tensor]:
     """The gradient for each input, with zeros where there is none."""
-    used = [at for at, each in enumerate(outputs) if each.requires_grad]
+    used = [at for at, each in enumerate(outputs) if graph.edge_of(each)]
     found = engine.gradients(
         [outputs[at] for at in used], [seeds[at] for at in used], inputs, **options
     )
@@ -166,7 +166,7 @@ class Point:
         return results if len(results) > 1 else results[0]
 
     def _records(self, seeds: Sequence[Any]) -> bool:
-        tracked = any(x is not None and (x.requires_grad or _is_tracked_behind(x)) for x in seeds)
+        tracked = any(x is not None and x.requires_grad for x in seeds)
         return local.state.grad_enabled and (self.has_history or tracked)
 
     def pull_back(
@@ -181,7 +181,7 @@ class Point:
 
         A pull-back is linear in its seeds, so its own pull-back is its transpose.
         """
-        moving = [at for at, each in enumerate(self.outputs) if each.requires_grad]
+        moving = [at for at, each in enumerate(self.outputs) if graph.edge_of(each)]
         seeds = {at: _stand_in(rl.zeros_like(self.outputs[at])) for at in moving}
         with _transposing(self.outputs):
             pulled = self.pull_back(list(map(seeds.get, range(len(self.outputs)))), records=True)

@@ -31,8 +31,9 @@ class UnbatchedTarget(RuntimeError):
 class Batching:
     """One level of batching. Levels nest: rules run under the transform that was there before."""
 
-    def __init__(self, size: int, randomness: str = "error") -> None:
-        self.size, self.randomness = size, randomness
+    def __init__(self, size: int, randomness: str = "error", is_sealed: bool = False) -> None:
+        """An example says that it requires grad if its batch does, unless the level `is_sealed`."""
+        self.size, self.randomness, self.is_sealed = size, randomness, is_sealed
         self.outer: Batching | None = None
 
     @contextlib.contextmanager
@@ -193,7 +194,8 @@ class _Mapped(Composite[Any]):
 
     def _within(self, values: Sequence[Any], work: Callable[..., Any]) -> Any:
         """Call `work(level, examples)`, and unwrap what it returns."""
-        level = Batching(len(values[self.flags.index(True)]))
+        # A derivative asks `requires_grad` to learn about the graph that it builds of examples.
+        level = Batching(len(values[self.flags.index(True)]), is_sealed=self.is_derivative)
         pairs = list(zip(values, self.flags, strict=True))
         with level.entered():
             examples = [level.wrap(x, shared=not varies) for x, varies in pairs]

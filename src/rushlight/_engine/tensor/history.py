@@ -36,7 +36,10 @@ class RemovableHandle:
 
 def _get_requires_grad(tensor: Tensor) -> bool:
     """Whether gradients are computed for this tensor."""
-    return tensor._requires_grad or (tensor._base is not None and edge_of(tensor) is not None)
+    if tensor._requires_grad or (tensor._base is not None and edge_of(tensor) is not None):
+        return True
+    place = place_of(tensor)
+    return place is not None and not place.level.is_sealed and place.values.requires_grad
 
 
 def _set_requires_grad(tensor: Tensor, requires_grad: bool) -> None:
