@@ -41,6 +41,9 @@ conv((2, 4, 5, 4), (4, 3, 3, 4), "conv_transpose", stride=2, padding=1, output_p
 conv((2, 3, 7), (3, 2, 3), "conv_transpose", dilation=3, output_padding=2, stride=2)
 conv((1, 2, 3, 3, 2), (2, 2, 2, 3, 1), "conv_transpose", stride=2)
 
+conv((3, 20, 1, 1), (20, 18, 4, 4), "conv_transpose")
+conv((2, 40, 6, 5), (40, 3, 4, 4), "conv_transpose", stride=2, padding=1, output_padding=1)
+
 for name in ("max_pool2d", "avg_pool2d"):
     functional(name, real(2, 19, 7, 8), kernel_size=2)
     functional(name, real(2, 3, 7, 8), kernel_size=3, stride=1, padding=1)

@@ -38,6 +38,11 @@ def _leading_shape(q: Layout, k: Layout, v: Layout, mask: Layout | None = None) 
     return lead
 
 
+def _follows_query(q: Layout, k: Layout, v: Layout) -> bool:
+    """Whether PyTorch's result has the query's strides, which callers rely on to `view` it."""
+    return q.ndim == 4 and v.shape[-1] == q.shape[-1] and k.shape[:2] == v.shape[:2] == q.shape[:2]
+
+
 class _Blocks:
     """The blocks of queries, the keys that each may see, and what is done to its scores."""
 
@@ -114,10 +119,7 @@ def attend(
     `dropout` is empty, or what `claim` gave for all the scores, the probability and the gain.
     """
     blocks = _Blocks(q, k, v, mask, scale, dropout, is_causal)
-    # PyTorch's result follows the query's strides in these cases alone, and callers `view` it.
-    is_alike = (
-        q.ndim == 4 and v.shape[-1] == q.shape[-1] and k.shape[:2] == q.shape[:2] and not dropout
-    )
+    is_alike = _follows_query(q._layout, k._layout, v._layout) and not dropout
     result = (
         blocks.like(q, q.dtype)
         if is_alike
@@ -192,7 +194,7 @@ class _AttendSingly(Primitive):
 
     def infer(self, q: Layout, k: Layout, v: Layout, mask: Layout | None, scale: Layout) -> Layout:
         lead = _leading_shape(q, k, v, mask)
-        order = q.order if q.shape[:-2] == lead else None
+        order = q.order if _follows_query(q, k, v) else None
         return dense(dtypes.arithmetic(q.dtype), (*lead, q.shape[-2], v.shape[-1]), order)
 
     def lower(

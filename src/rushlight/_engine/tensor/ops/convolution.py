@@ -12,7 +12,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ...core import options
+from ...core import dtypes, options
+from ...core.shapes import round_up
+from ...kernels.target import host
 from ...kernels.values import Value, fma
 from ..dispatch import composite
 from ..tensor import Tensor
@@ -31,10 +33,12 @@ from .windows import (
     channels_first,
     channels_last,
     each_tap,
+    padded,
     patches,
     phases_of,
     tap_dims,
     transposed,
+    unfolded,
 )
 
 
@@ -110,6 +114,30 @@ def _chosen_taps(filters: Tensor, phases: Sequence[Phase]) -> Tensor:
     return filters
 
 
+def _is_cheaper_by_output(axes: Axes, depth: int, channels: int) -> bool:
+    """Whether going by input would mostly multiply padding, or leave most of each vector empty."""
+    lanes, taps = host().lanes(dtypes.float32), math.prod(axis.taps for axis in axes)
+    by_input = (
+        math.prod(x.inputs * x.taps / x.stride for x in axes) * depth * round_up(channels, lanes)
+    )
+    adding = taps * channels * (24 if channels >= lanes else 64)
+    by_output = math.prod(x.outputs for x in axes) * (
+        depth * round_up(taps * channels, lanes) + adding
+    )
+    return taps <= MOST_UNROLLED and 1.5 * by_output < by_input
+
+
+def _overlap_added(windows: Tensor, axes: Axes) -> Tensor:
+    """Add (N, *outputs, *taps, C) up, each value at the input that its tap sees."""
+    ends = [max(axis.reach, axis.inputs + axis.before) for axis in axes]
+    total = windows.new_zeros(len(windows), *ends, windows.shape[-1])
+    for place, values in zip(
+        each_tap(unfolded(total, axes), len(axes)), each_tap(windows, len(axes)), strict=True
+    ):
+        place.add_(values)
+    return padded(total, [(axis.before, axis.inputs) for axis in axes])
+
+
 @composite
 def transposed_convolution(
     y: Tensor, weight: Tensor, bias: Tensor | None, *, axes: Axes, groups: int
@@ -119,6 +147,13 @@ def transposed_convolution(
     back = tuple(phase.axis for phase in only_phase)
 
     def directly(y: Tensor, filters: Tensor, bias: Tensor | None) -> Tensor:
+        if (
+            groups == 1
+            and y.element_size() > 2
+            and _is_cheaper_by_output(axes, y.shape[-1], channels)
+        ):
+            x = _overlap_added(contract(y, filters[0].movedim(-2, 0), None), axes)
+            return x if bias is None else x + bias
         filters, windows_of = filters.contiguous(), PhasePatches(y, axes)
 
         def gather(phases: Sequence[Phase]) -> Tensor:
@@ -133,7 +168,9 @@ def transposed_convolution(
         )
 
     operands = channels_last(y), _by_group(weight, groups).mT, bias
-    return channels_first(_best_of(directly, by_winograd, back, groups, channels, *operands), y)
+    return channels_first(
+        _best_of(directly, by_winograd, back, groups, channels, *operands), y, in_3d=False
+    )
 
 
 @composite

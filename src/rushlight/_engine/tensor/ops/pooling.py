@@ -161,7 +161,9 @@ def average_pool(x: Tensor, *, axes: Axes, with_padding: bool, divisor: int | No
         total = functools.reduce(operator.add, each_tap(windows, space))
     else:
         total = windows.sum(tap_dims(space))
-    return channels_first((total / (divisor or _counts(axes, with_padding))).to(x.dtype), x)
+    return channels_first(
+        (total / (divisor or _counts(axes, with_padding))).to(x.dtype), x, in_3d=False
+    )
 
 
 def _uneven(extent: int, size: int) -> list[tuple[int, int]]:

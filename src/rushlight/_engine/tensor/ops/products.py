@@ -182,7 +182,8 @@ def addmm(
         )
     if alpha == 1:
         return contract.into(out, mat1, mat2, addend)
-    return written(out, addend.expand(len(mat1), mat2.shape[1]).add(mm(mat1, mat2), alpha=alpha))
+    total = addend.expand(len(mat1), mat2.shape[1]).add(mm(mat1, mat2), alpha=alpha)
+    return written(out, total.contiguous())
 
 
 @tensor_methods

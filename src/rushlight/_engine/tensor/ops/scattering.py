@@ -266,7 +266,7 @@ def masked_scatter(
     needed = int(mask.sum())
     if needed > source.numel():
         raise ShapeError(f"masked_scatter: {needed} places cannot be filled from {source._layout}.")
-    return written(out, x.index_put((mask,), source.reshape(-1)[:needed]))
+    return written(out, x.contiguous().index_put((mask,), source.reshape(-1)[:needed]))
 
 
 scatter, scatter_add = _on_a_copy(scatter_), _on_a_copy(scatter_add_)

@@ -39,9 +39,16 @@ def channels_last(x: Tensor) -> Tensor:
     return x.movedim(1, -1)
 
 
-def channels_first(y: Tensor, like: Tensor) -> Tensor:
-    """`y` as users see it: (N, C, *space), with strides in the style of `like`'s."""
-    return stored_as(y.movedim(-1, 1), shapes.channels_last_order(y.ndim), shown_order(like))
+def channels_first(y: Tensor, like: Tensor, in_3d: bool = True) -> Tensor:
+    """`y` as users see it: (N, C, *space), with strides in the style of `like`'s.
+
+    Some of PyTorch's layers do not keep that style `in_3d`.
+    """
+    return stored_as(
+        y.movedim(-1, 1),
+        shapes.channels_last_order(y.ndim),
+        shown_order(like) if in_3d or y.ndim < 5 else None,
+    )
 
 
 def shown_order(like: Tensor) -> shapes.Ints | None:
