@@ -180,6 +180,16 @@ def operations_that_ask_whether_they_will_be_differentiated(fw, tf):
 
 
 @program
+def extremes_and_scatters_of_single_examples(fw, tf):
+    def f(w, x):
+        return w.index_add(0, fw.tensor([2, 0, 2]), x).max() * x[0].amax()
+
+    w, x = draw(fw, 3), draw(fw, 4, 3)
+    inside = tf.vmap(tf.grad(f, (0, 1)), (None, 0))(w, x), tf.vmap(tf.grad(f), (0, None))(x, w)
+    return inside, tf.grad(lambda x: tf.vmap(f, (None, 0))(w, x).sum())(x)
+
+
+@program
 def nothing_to_map(fw, tf):
     w, x = draw(fw, 2, 3), draw(fw, 0, 3)
     return tf.vmap(tf.grad(wavy), (None, 0))(w, x), tf.jacrev(lambda w: x @ w.t())(w)
@@ -335,6 +345,7 @@ def test_autocast_reaches_into_a_batch():
         "tf.vmap(fw.sin, 0, (0, 0))(x)",
         "tf.vmap(fw.sin, randomness='yes')(x)",
         "tf.vmap(lambda x: 1)(x)",
+        "tf.vmap(lambda x: x.numpy())(x)",
         "tf.vmap(lambda x: x.sum().item())(x)",
         "tf.vmap(lambda x: x if x.sum() > 0 else -x)(x)",
         "tf.vmap(lambda x: x[x > 0])(x)",

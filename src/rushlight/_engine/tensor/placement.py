@@ -67,6 +67,8 @@ def address_of(tensor: Tensor) -> int:
 
 def pinned(tensor: Tensor) -> Storage:
     """The tensor's storage, up to date and in the logical order that it will now keep."""
+    if tensor._storage is None:
+        raise RuntimeError("The memory of one example cannot be reached inside vmap.")
     to_logical_order(tensor)
     address_of(tensor)
     return tensor._storage

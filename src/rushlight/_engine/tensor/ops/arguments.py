@@ -74,7 +74,9 @@ def at_least_vector(x: Tensor) -> Tensor:
 
 def writable_copy(x: Tensor, *sources: Any) -> Tensor:
     """A copy of `x` that can take values from `sources`, even if they stand for a batch."""
-    for each in sources:
-        if isinstance(each, Tensor) and each._storage is None:
-            return each._new_like(x._layout).copy_(x)
-    return x.clone()
+    examples = [each for each in sources if isinstance(each, Tensor) and each._storage is None]
+    if not examples:
+        return x.clone()
+    # Their sum differs along every level of batching along which any of them does.
+    like = sum((each.new_zeros(()) for each in examples), x.new_zeros(()))
+    return like._new_like(x._layout).copy_(x)

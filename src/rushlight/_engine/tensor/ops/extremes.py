@@ -22,14 +22,19 @@ _amax, _amin = Reduce("amax", Combine.MAX), Reduce("amin", Combine.MIN)
 _max, _min = Reduce("max", Combine.MAX), Reduce("min", Combine.MIN)
 
 
+def _share(grad: Tensor, is_extreme: Tensor, dims: Ints) -> Tensor:
+    count = is_extreme.sum(dims, True) if dims else is_extreme  # to `sum`, no dimension means all
+    return grad.reshape(kept_shape(is_extreme.shape, dims)) / count
+
+
 def _shared_among_equals(grad: Tensor, x: Tensor, out: Tensor, dims: Ints) -> Tensor:
     is_extreme = x == spread(out, x, dims)
-    return is_extreme * (grad.reshape(kept_shape(x.shape, dims)) / is_extreme.sum(dims, True))
+    return is_extreme * _share(grad, is_extreme, dims)
 
 
-def _shared_among_equals_or_nans(grad: Tensor, x: Tensor, out: Tensor) -> Tensor:
-    is_extreme = (x == out) | (x != x)
-    return where(is_extreme, grad / is_extreme.sum(), 0)
+def _shared_among_equals_or_nans(grad: Tensor, x: Tensor, out: Tensor, dims: Ints) -> Tensor:
+    is_extreme = (x == spread(out, x, dims)) | (x != x)
+    return where(is_extreme, _share(grad, is_extreme, dims), 0)
 
 
 _amax.vjp = _amin.vjp = _shared_among_equals
