@@ -12,6 +12,7 @@ from typing import Any
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
+from rushlight._engine.tensor.state import local
 
 Group = dict[str, Any]
 State = dict[str, Any]
@@ -62,9 +63,13 @@ class Optimizer:
         if closure is not None:
             with rl.enable_grad():
                 loss = closure()
-        with rl.no_grad():
+        state = local.state  # `no_grad` by hand, since a small model's step feels its cost
+        was_enabled, state.grad_enabled = state.grad_enabled, False
+        try:
             for group in self.param_groups:
                 self._update([(x, x._grad) for x in group["params"] if x._grad is not None], group)
+        finally:
+            state.grad_enabled = was_enabled
         return loss
 
     def update(

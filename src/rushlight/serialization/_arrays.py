@@ -75,4 +75,4 @@ class Arrays:
         dtype = _checked(dtype)
         if type(data) is not bytes or len(data) != math.prod(shape) * dtype.itemsize:
             raise ValueError(f"an array's data does not fit its shape {shape}.")
-        target.__setstate__((1, tuple(shape), dtype, bool(is_fortran), data))
+        target.__setstate__((1, tuple(shape), dtype, bool(is_fortran), data))  # type: ignore[arg-type]

@@ -55,7 +55,8 @@ class Tape:
 
     def record(self, plan: Plan, operands: Sequence[Any]) -> list[Storage]:
         """Append an entry, and return the storages that it will fill."""
-        with self.lock:
+        self.lock.acquire()  # quicker than `with`
+        try:
             arguments, read = self.arguments, self.read
             entry: list[Any] = [plan]
             before = slots = len(arguments)
@@ -99,6 +100,8 @@ class Tape:
                 fresh.append(weakref.ref(storage))
                 created.append(storage)
             return created
+        finally:
+            self.lock.release()
 
     def _claim(self, storage: Storage) -> None:
         """Take charge of an older storage that is about to be written."""

@@ -28,6 +28,7 @@ class Repeat(Step):
     ) -> None:
         self.body, self.places, self.operands, self.written = body, places, operands, written
         self.times, self.parts, self.backwards = times, parts, backwards
+        self.flops = times * parts * sum(step.flops for step in body)
         self.reads = [view for view in operands if view]
         self.writes = [view for at, view in enumerate(operands) if view and at in written]
 

@@ -116,7 +116,10 @@ class _Product:
         near = _NEAR_PITCH // self.dtype.itemsize
         self.b_strides = step.b.strides[-2], 1 if self.columns == 1 else step.b.strides[-1]
         b_is_reused = self.rows > 4 * self.tile_rows and self.depth > 32
-        self.packs_b = self.b_strides[1] != 1 or (b_is_reused and self.b_strides[0] > near)
+        is_crowded = self.b_strides[0] % (near // 4) == 0 or self.depth > 128
+        self.packs_b = self.b_strides[1] != 1 or (
+            b_is_reused and is_crowded and self.b_strides[0] > near
+        )
         a_is_transposed = self.a_row == 1 and not self.segment_table
         self.packs_a = a_is_transposed and self.a_depth >= near and self.columns >= 4 * self.panel
 

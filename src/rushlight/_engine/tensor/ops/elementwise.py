@@ -109,9 +109,6 @@ class Elementwise(Primitive):
         """The rule's operands, with any checks that their values must pass."""
         return tuple(values)
 
-    def batch(self, *operands: Any, **settings: Any) -> Tensor:
-        return self(*aligned(operands), **settings)
-
 
 def aligned(batches: Sequence[Any], ndim: int = 0) -> list[Any]:
     """Give all tensors one rank, by new dimensions behind the batch, so that examples broadcast."""
