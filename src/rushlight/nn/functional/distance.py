@@ -170,7 +170,11 @@ def margin_ranking_loss(
 
 @composite
 def _hinge_embedding_loss(x: Tensor, target: Tensor, margin: Tensor, *, reduction: str) -> Tensor:
-    apart = (margin - x).clamp_min(0).where(target != 1, 0)
+    apart = (
+        ((margin if x.is_floating_point() else margin.to(x.dtype)) - x)
+        .clamp_min(0)
+        .where(target != 1, 0)
+    )
     return reduced(x.where(target != -1, 0) + apart, reduction)
 
 

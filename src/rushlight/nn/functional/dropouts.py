@@ -34,6 +34,8 @@ def _drop(name: str, x: Tensor, p: float, training: bool, inplace: bool, drawn: 
         raise ValueError(f"{name}: p must be between 0 and 1, but is {p}.")
     if not (training and p and x.numel()):
         return x
+    if p == 1 and not x.is_floating_point():
+        return x.zero_() if inplace else rl.zeros_like(x)
     if drawn > x.ndim:
         raise ShapeError(f"{name}: needs a batch and channels, but got {x._layout}.")
     shape = (*x.shape[:drawn], *[1] * (x.ndim - drawn))

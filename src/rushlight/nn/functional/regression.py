@@ -38,7 +38,8 @@ def _weighted(losses: Tensor, weight: Tensor | None, reduction: str, of: rl.dtyp
         return reduced(losses, reduction).to(of)
     losses, of = losses * weight, rl.promote_types(of, weight.dtype)
     if reduction == "mean":
-        return (losses.sum() / weight.sum(dtype=losses.dtype)).to(of)
+        mean = losses.sum() / weight.sum(dtype=losses.dtype)
+        return mean.to(of) if of.is_floating_point else mean
     return reduced(losses, reduction).to(of)
 
 
@@ -66,7 +67,9 @@ def l1_loss(
 @composite
 def _mse_loss(x: Tensor, target: Tensor, weight: Tensor | None, *, reduction: str) -> Tensor:
     difference, of = _difference(x, target)
-    return _weighted(widened("mse_loss", difference) ** 2, weight, reduction, of)
+    if weight is None or reduction != "mean":  # of integers, there is only a weighted mean
+        difference = widened("mse_loss", difference)
+    return _weighted(difference**2, weight, reduction, of)
 
 
 def mse_loss(
