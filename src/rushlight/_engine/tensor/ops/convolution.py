@@ -61,7 +61,7 @@ def _filtered(windows: Tensor, filters: Tensor, bias: Tensor | None) -> Tensor:
     if inputs == outputs == 1:
         weights = filters[..., 0, 0].movedim(0, -1).contiguous()
         if math.prod(taps) > MOST_UNROLLED:
-            result = (windows * weights).sum(tap_dims(len(taps)))
+            result = (windows * weights).sum(tap_dims(len(taps)), dtype=weights.dtype)
         else:
             pairs = zip(each_tap(windows, len(taps)), each_tap(weights, len(taps)), strict=True)
             result = _weighted_sum(*itertools.chain(*pairs))
