@@ -24,16 +24,16 @@ from ...core.shapes import round_up
 from ...kernels.jit import Routine, kernel
 from ...kernels.language import Kernel
 from ...kernels.memory import Pointer
-from ...kernels.values import Value
+from ...kernels.values import Value, where
 
 _SPIN_NANOSECONDS = 400_000
 MAX_THREADS = 1024
 
 # The pool's state, in words. Words that different threads write lie on different cache lines.
 _LINE = 16
-_GENERATION, _STOPPING, _SIZE, _RUN_CHUNK, _JOB = range(5)
+_GENERATION, _STOPPING, _SIZE, _RUN_CHUNK, _JOB, _BACKWARDS = range(6)
 _BUSY, _UNFINISHED, _SLEEPERS, _MUTEX, _CONDITION, _SHARES = range(_LINE, 7 * _LINE, _LINE)
-_SHARE_LEFT, _SHARE_END = range(2)
+_SHARE_LEFT, _SHARE_END, _SHARE_STEP = range(3)
 
 
 def clock(k: Kernel) -> Value:
@@ -67,7 +67,9 @@ def _take_chunks(k: Kernel, pool: Pointer, me: Value | int) -> None:
         with k.repeat_while(lambda: (share + _SHARE_LEFT).atomic_load() > 0):
             left = (share + _SHARE_LEFT).atomic("sub", 1)
             with k.when(left > 0):  # only now is the job sure to outlive our reading it
-                k.call(pool[_RUN_CHUNK], pool[_JOB], share[_SHARE_END] - left, me)
+                k.call(
+                    pool[_RUN_CHUNK], pool[_JOB], share[_SHARE_END] - left * share[_SHARE_STEP], me
+                )
                 (pool + _UNFINISHED).atomic("sub", 1)
 
 
@@ -79,10 +81,13 @@ def run_job(k: Kernel, pool: Pointer, run_chunk: Value, job: Pointer, chunks: Va
     with k.when(~taken):
         pool[_RUN_CHUNK], pool[_JOB], pool[_UNFINISHED] = run_chunk, job.address, chunks
         size = pool[_SIZE]
+        # Long jobs take turns in direction, so each starts on what the last one left in cache.
+        pool[_BACKWARDS] = backwards = pool[_BACKWARDS] ^ (chunks >= 4 * size).to(int64)
         with k.loop(size) as thread:
             share = pool + _SHARES + thread * _LINE
             start, end = ((chunks * at + size - 1) // size for at in (thread, thread + 1))
-            share[_SHARE_END] = end
+            share[_SHARE_END] = where(backwards == 0, end, start - 1)
+            share[_SHARE_STEP] = 1 - 2 * backwards
             (share + _SHARE_LEFT).atomic("xchg", end - start)
         (pool + _GENERATION).atomic("add", 1)
         with k.when((pool + _SLEEPERS).atomic_load() > 0), _locked(k, pool):
