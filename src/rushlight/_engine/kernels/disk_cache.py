@@ -10,7 +10,8 @@ from pathlib import Path
 
 import platformdirs
 
-LIMIT_BYTES = 256 << 20
+LIMIT_BYTES = 32 << 20
+"""About 20,000 kernels. A process that compiles any has to list them all once."""
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _room: dict[Path, int] = {}
 """How many bytes this process may add to a directory before it has to trim it again."""
