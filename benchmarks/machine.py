@@ -1,5 +1,7 @@
 """Measurements that are not training steps: matmul against FMA peak, and import time."""
 
+import compileall
+import importlib.util
 import subprocess
 import sys
 import timeit
@@ -32,6 +34,8 @@ def matmul(options):
 
 def imports(options):
     """Print the best time that each import takes in a new interpreter."""
+    (package,) = importlib.util.find_spec("rushlight").submodule_search_locations
+    compileall.compile_dir(package, quiet=1)  # as pip has done for PyTorch
     best = {"rushlight": float("inf"), "torch": float("inf")}
     for _ in range(options.rounds):
         for module in best:

@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from ..core.cache import remember
+from ..devices.cpu.allocator import release_cache
 from ..devices.storage import Storage
 from ..kernels.expressions import Buffer, Source
 from .fusion import fuse
@@ -92,6 +93,7 @@ class Replayer:
         formats = "".join(frame_format(layouts[slot]) for slot in range(len(layouts)))
         program = Program(fuse(expand(tape.entries, places, kept)), formats + "q" * len(kept))
         self.compilations += 1
+        release_cache()  # its arena takes the place of the blocks that eager work left behind
         seconds = time.perf_counter() - start
         compilation = Compilation(tape.entries, live, tape.aliases, program, seconds)
         return remember(programs, key, compilation, _MOST_PROGRAMS)
