@@ -5,7 +5,7 @@
 Without a file it reads Python's language reference, which comes with Python.
 
 Expected, with the defaults: the validation loss falls from about 4.6, a blind guess, to about
-1.35 nats a character. The program ends with a sample of what the model writes.
+1.4 nats a character. The program ends with a sample of what the model writes.
 """
 
 import argparse
