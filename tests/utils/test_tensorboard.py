@@ -81,6 +81,12 @@ def test_hyperparameters(tmp_path):
     assert decoded(loss) == ("loss", "scalars", 2)
 
 
+def test_stated_domains_are_refused(tmp_path):
+    with SummaryWriter(tmp_path) as writer, pytest.raises(NotImplementedError, match="domain"):
+        writer.add_hparams({"lr": 0.5}, {"loss": 2}, {"lr": [0.1, 0.5]}, run_name="first")
+    assert not (tmp_path / "first").exists()
+
+
 def test_the_default_folder_and_logging_after_close(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     writer = SummaryWriter(comment="-trial")

@@ -180,6 +180,11 @@ class SummaryWriter:
         global_step: Step = None,
     ) -> None:
         """Log settings and their results as a run. TensorBoard infers each setting's domain."""
+        if hparam_domain_discrete:
+            raise NotImplementedError(
+                "add_hparams: hparam_domain_discrete is not supported. Leave it out, and "
+                "TensorBoard infers each domain from the runs."
+            )
         run = run_name or str(time.time())
         summaries = _summaries.hyperparameters(hparam_dict)
         for each in summaries + [_summaries.scalar(*item) for item in metric_dict.items()]:
