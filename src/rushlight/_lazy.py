@@ -36,7 +36,6 @@ _RARE = {
 }
 _GROUPS = [
     (_NOT_YET, "Use func.jvp.", "autograd.forward_ad"),
-    (_NOT_YET, "Save the state_dict instead.", "onnx"),
     (
         _NOT_YET,
         "One process uses all cores.",

@@ -11,14 +11,12 @@ from typing import Any, NoReturn
 
 from rushlight._lazy import ABSENT
 
-_OFTEN_UNUSED = (
-    "distributed hub multiprocessing nn.parallel onnx utils.data.distributed utils.model_zoo"
-)
+_OFTEN_UNUSED = "distributed hub multiprocessing nn.parallel utils.data.distributed utils.model_zoo"
 _AS_IN_PYTHON = (  # what sets up a loader's workers; PyTorch's processes and queues share tensors
     "cpu_count current_process freeze_support get_all_start_methods get_context get_start_method "
     "set_start_method"
 )
-_ANSWERED_NO = ("is_available", "is_initialized", "is_in_onnx_export")
+_ANSWERED_NO = ("is_available", "is_initialized")
 
 
 class _Placeholder(ModuleType):

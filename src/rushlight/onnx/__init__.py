@@ -1,0 +1,6 @@
+"""Exchange models with other frameworks and runtimes, as ONNX files. Needs the `onnx` extra."""
+
+
+def is_in_onnx_export() -> bool:
+    """Whether the calling code is being run by `export`."""
+    return False
