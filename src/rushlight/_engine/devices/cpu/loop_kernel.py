@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from ...core import dtypes
 from ...core.dtypes import dtype, int64
-from ...kernels.expressions import MULTIPLY, Rule
+from ...kernels.expressions import ADVANCE, MULTIPLY, Rule
 from ...kernels.jit import kernel
 from ...kernels.language import Kernel
 from ...kernels.memory import Pointer, Variable
@@ -53,6 +53,8 @@ class Output(NamedTuple):
     value: int
     combine: Combine | None = None
     offset: int | None = None
+    is_final: bool = False
+    """Whether a reduction is complete in registers, and is stored like any other value."""
 
 
 class Nest(NamedTuple):
@@ -113,16 +115,17 @@ class _Writer:
             self.varies.append(varies)
         self.varies_by_row = any(walk[-2] for walk in nest.walks)
         # Lanes that might scatter to one element have to take turns.
-        colliding = any(
-            self.varies[each.offset] & _LANE or not self.operand_varies(each.operand) & _LANE
+        self.colliding = [
+            each
             for each in nest.outputs
             if each.offset is not None
-        )
-        self.lanes = 1 if colliding else k.target.lanes(dtypes.float32)
+            if self.varies[each.offset] & _LANE or not self.operand_varies(each.operand) & _LANE
+        ]
+        self.lanes = k.target.lanes(dtypes.float32)
         is_bare = not any(
             node.inputs and (not node.rule or node.rule.cost > 1) for node in nest.nodes
         )
-        if is_bare and self.reductions(_LANE, 0) and not (nest.has_short_sums or colliding):
+        if is_bare and self.reductions(_LANE, 0) and not nest.has_short_sums:
             self.lanes *= 2  # two chains of dependent operations keep the processor busy
 
     def pattern(self, operand: int) -> tuple[int, ...]:
@@ -139,6 +142,18 @@ class _Writer:
             if each.combine and each.offset is None
             if self.operand_varies(each.operand) & (along | kept) == kept
         ]
+
+    def picks_columns(self, offset: int) -> bool:
+        """Whether a gather at `offset` picks the same elements of every row, whichever that is."""
+        node = self.nest.nodes[offset]
+        parts = node.inputs[1:] if self.row_start(offset) is not None else (offset,)
+        return {self.varies[each] & (_ROW | _LANE) for each in parts} - {0} == {_LANE}
+
+    def row_start(self, offset: int) -> int | None:
+        """The part of an offset that earlier indices give, if all lanes share it."""
+        node = self.nest.nodes[offset]
+        is_shared = node.rule == ADVANCE and not self.varies[node.inputs[0]] & _LANE
+        return node.inputs[0] if is_shared else None
 
     # ---- The two ways through the rows
 
@@ -157,20 +172,22 @@ class _Writer:
             and nest.operands[operand].kind == "memory"
         }
         per_column = sum(self.varies[node] & (_ROW | _LANE) == _LANE for node, _ in loads)
-        by_column = {  # gathers that pick the same elements of every row
+        by_column = {
             number: node.operand
             for number, node in enumerate(nest.nodes)
             if node.operand is not None and node.inputs and not self.pattern(node.operand)[-1]
-            if self.varies[number] & _ROW and self.varies[node.inputs[0]] & (_ROW | _LANE) == _LANE
+            if self.varies[number] & _ROW and self.picks_columns(nest.nodes[number].inputs[0])
         }
         in_blocks = crosswise or by_column or self.reductions(_ROW, _LANE) or per_column > 6
+        # Where rows may scatter to one element, the last write must come last.
+        in_order = any(not self.operand_varies(each.operand) & _ROW for each in self.colliding)
         with contextlib.ExitStack() as outer_loops:
             for dim in range(self.row_dim):
                 place = self.advance(
                     place, dim, outer_loops.enter_context(k.loop(self.extent(dim)))
                 )
             place = self.evaluate(place, _OUTER)
-            if in_blocks and self.lanes > 1 and not self.reductions(_LANE, 0):
+            if in_blocks and not (in_order or self.reductions(_LANE, 0)):
                 self.in_blocks(place, crosswise, by_column)
             else:
                 self.row_by_row(place)
@@ -195,27 +212,60 @@ class _Writer:
         k, height = self.k, self.lanes if crosswise else BLOCK_ROWS
         with k.loop(self.extent(self.row_dim), step=height) as top:
             rows = minimum(self.extent(self.row_dim) - top, height)
-            for column in self.vectors(self.advance(outer, self.row_dim, top)):
+            corner = self.advance(outer, self.row_dim, top)
+            by_row = self.row_values(corner, rows)
+            for column in self.vectors(corner):
                 column = self.evaluate(column, _OUTER | _LANE)
                 squares = {
                     node: self.square(column, each, rows) for node, each in crosswise.items()
                 }
-                picks = {
-                    node: _Picks(column.known[self.nest.nodes[node].inputs[0]], column.mask)
-                    for node in by_column
-                }
+                picks = {node: self.picks(column, node) for node in by_column}
                 # So few terms can be summed in their own type.
                 totals = self.accumulators(self.reductions(_ROW, _LANE), self.value_type)
                 with k.loop(rows) as row:
                     place = self.advance(column, self.row_dim, row)
+                    place.known.update({node: table[row] for node, table in by_row.items()})
                     for node, square in squares.items():
                         place.known[node] = (square + row * self.lanes).load(self.lanes)
                     for node, operand in by_column.items():
-                        place.known[node] = picks[node].read(self.pointer(place, operand))
+                        place.known[node] = self.pick(place, node, operand, picks[node])
                     self.emit(place, totals)
                     self.prefetch(place, height)
                 for output, total in totals.items():
                     self.store(column, output, total.value)
+
+    def row_values(self, corner: _Place, rows: Value) -> dict[int, Pointer]:
+        """Compute onto the stack what all columns of a block's rows have in common."""
+        tables = {
+            number: self.k.array(dtypes.arithmetic(node.dtype), BLOCK_ROWS)
+            for number, node in enumerate(self.nest.nodes)
+            if node.inputs and self.varies[number] & (_ROW | _LANE) == _ROW
+        }
+        with self.k.loop(rows) as row:
+            known = self.evaluate(self.advance(corner, self.row_dim, row), _OUTER | _ROW).known
+            for number, table in tables.items():
+                table[row] = known[number]
+        return tables
+
+    def picks(self, column: _Place, gather: int) -> _Picks:
+        (offset,) = self.nest.nodes[gather].inputs
+        if self.row_start(offset) is None:
+            return _Picks(column.known[offset], column.mask)
+        last_index = [column.known[each] for each in self.nest.nodes[offset].inputs[1:]]
+        return _Picks(ADVANCE(self.k.constant(0, int64), *last_index), column.mask)
+
+    def pick(self, place: _Place, gather: int, operand: int, picks: _Picks) -> Value:
+        source, start = (
+            self.pointer(place, operand),
+            self.row_start(*self.nest.nodes[gather].inputs),
+        )
+        if start is not None:
+            source += place.known[start]
+        pitch = self.stride(self.nest.operands[operand].walk, self.row_dim)
+        # A row that an index chose is likely to be followed by others of about its length.
+        pitch = pitch if self.pattern(operand)[-2] else self.extent(self.lane_dim)
+        (source + picks.first + pitch * BLOCK_ROWS).prefetch()
+        return picks.read(source)
 
     def prefetch(self, place: _Place, rows: int, in_order: bool = False) -> None:
         """Ask for what lies some rows on, or further along a long row that is walked `in_order`."""
@@ -236,6 +286,8 @@ class _Writer:
         last = self.columns_left - 1
         down = k.first_lanes(rows, lanes)
         columns = [(source + minimum(last, at) * stride).load(lanes, down) for at in range(lanes)]
+        for at in range(lanes):  # the square below, which the next block of rows needs
+            (source + at * stride + (2 * lanes - 1)).prefetch()
         square = k.array(dtypes.arithmetic(of), lanes * lanes)
         for at, row in enumerate(transposed(columns)):
             square[at * lanes] = row
@@ -273,10 +325,10 @@ class _Writer:
 
     def lane_offsets(self, operand: int) -> Value:
         stride = self.stride(self.nest.operands[operand].walk, self.lane_dim)
-        return self.k.lane_numbers(self.lanes) * stride if self.lanes > 1 else stride * 0
+        return self.k.lane_numbers(self.lanes) * stride
 
     def load(self, place: _Place, operand: int, source: Pointer) -> Value:
-        along_lanes = self.pattern(operand)[-1] if self.lanes > 1 else ZERO
+        along_lanes = self.pattern(operand)[-1]
         if along_lanes == OTHER:
             return source.gather(self.lane_offsets(operand), place.mask)
         return source.load(self.lanes, place.mask) if along_lanes else source.load()
@@ -323,7 +375,8 @@ class _Writer:
         return dtypes.arithmetic(self.nest.nodes[output.value].dtype)
 
     def target_type(self, output: Output) -> dtype:
-        return dtypes.arithmetic(self.nest.operands[output.operand].dtype)
+        assert output.combine
+        return output.combine.accumulator(self.nest.operands[output.operand].dtype)
 
     def accumulators(
         self, outputs: list[Output], type_of: Callable[[Output], dtype]
@@ -360,17 +413,29 @@ class _Writer:
     def store(self, place: _Place, output: Output, value: Value) -> None:
         operand, target = output.operand, self.pointer(place, output.operand)
         if output.offset is not None:
+            if output in self.colliding:
+                offsets = place.known[output.offset] + self.lane_offsets(operand)
+                self.scatter_in_turn(target, offsets, value, output.combine)
+                return
             target += place.known[output.offset]
-        if output.combine:
+        if output.combine and not output.is_final:
             running = self.load(place, operand, target)
             value = output.combine(running, value.to(running.dtype))
-        along_lanes = self.pattern(operand)[-1] if self.lanes > 1 else ZERO
+        along_lanes = self.pattern(operand)[-1]
         if along_lanes == OTHER:
             target.scatter(self.lane_offsets(operand), value, place.mask)
         elif along_lanes:
             target.store(value.spread(self.lanes), place.mask)
         else:
             target.store(value)
+
+    def scatter_in_turn(
+        self, target: Pointer, offsets: Value, value: Value, combine: Combine | None
+    ) -> None:
+        for lane in range(self.lanes):
+            with self.k.when(self.columns_left > lane, likely=True):
+                element, new = target + offsets.lane(lane), value.spread(self.lanes).lane(lane)
+                element.store(combine(element.load(), new) if combine else new)
 
 
 @kernel

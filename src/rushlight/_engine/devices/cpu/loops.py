@@ -18,6 +18,8 @@ _CHUNK_WORK = 1 << 17
 """Bytes moved, or the equivalent in arithmetic, that make a chunk worth a thread's while."""
 _CHUNKS_PER_THREAD = 8
 _SHORT_ROW = 1024
+_LEAST_RUN = 4096
+"""How many neighbours a chunk should get of each row, for the processor to fetch them ahead."""
 _MOST_ACCUMULATORS = 4096
 """How many results of a reduction a chunk aims to keep, so that they stay in cache."""
 
@@ -25,7 +27,7 @@ _MOST_ACCUMULATORS = 4096
 class _Walker:
     """A loop with its dimensions sorted and merged, ready to be called on any block of them."""
 
-    def __init__(self, s: Schedule, loop: Loop) -> None:
+    def __init__(self, s: Schedule, loop: Loop, chunks: int) -> None:
         self.s = s
         loaded = list({node.view: None for node in loop.nodes if node.view})
         self.views, self.first_output = [*loaded, *loop.writes], len(loaded)
@@ -47,18 +49,27 @@ class _Walker:
             number[expr] = numbered.setdefault(node, len(numbered))
             if expr.check:
                 self.checks[f"check{number[expr]}"] = s.number_check(expr.check)
-        outputs = []
+        patterns, outputs = tuple(map(_pattern, self.walks)), []
         for at, store in enumerate(loop.stores, self.first_output):
             offset = number[store.offset] if store.offset else None
-            outputs.append(Output(at, number[store.value], store.combine, offset))
-            if store.combine and store.is_reduction:
+            is_final = store.is_reduction and self._fits_registers(at, patterns, chunks)
+            outputs.append(Output(at, number[store.value], store.combine, offset, is_final))
+            if store.combine and store.is_reduction and not is_final:
                 accumulator = store.combine.accumulator(store.view.dtype)
                 operands[at] = operands[at]._replace(dtype=accumulator)
-        patterns = tuple(map(_pattern, self.walks))
         written = zip(loop.stores, self.strides[self.first_output :], strict=True)
         sums_rows = any(x.combine is Combine.SUM and not strides[-1] for x, strides in written)
         has_short_sums = sums_rows and self.shape[-2] > 1 and self.shape[-1] <= _SHORT_ROW
         self.nest = Nest(patterns, tuple(operands), tuple(numbered), tuple(outputs), has_short_sums)
+
+    def _fits_registers(self, operand: int, patterns: Sequence[Ints], chunks: int) -> bool:
+        """Whether the kernel meets all terms of each result in one go, and can store it at once."""
+        shape, strides, rank = self.shape, self.strides[operand], len(self.shape)
+        reduced = [dim for dim in range(rank) if shape[dim] > 1 and not strides[dim]]
+        if reduced == [rank - 1]:
+            return chunks == 1 or max(shape[:-1]) >= 2 * chunks
+        transposes = any(each[-2:] == (UNIT, OTHER) for each in patterns)
+        return reduced == [rank - 2] and shape[-2] <= loop_kernel.BLOCK_ROWS and not transposes
 
     def moved(self, operand: int, dim: int, block: Block) -> Affine:
         return self.addresses[operand] + block.start * self.strides[operand][dim]
@@ -75,14 +86,18 @@ class _Walker:
     def step(self, dim: int, chunks: int) -> int:
         """Blocks along the last two dimensions keep whole cache lines and whole squares."""
         multiple = {1: 64, 2: 16}.get(len(self.shape) - dim, 1)
+        if multiple == 64 and self.shape[-2] > 1:
+            threads = self.s.threads
+            chunks = min(chunks, threads * ceil_div(self.shape[dim], threads * _LEAST_RUN))
         if multiple == 16 and self.shape[dim] < 16 * chunks:
             multiple = 1
         return round_up(ceil_div(self.shape[dim], chunks), multiple)
 
     def widest(self, dims: Sequence[int], chunks: int) -> int:
         """The outermost of `dims` that makes enough chunks, or else the one that makes most."""
+        enough = min(chunks, self.s.threads * _CHUNKS_PER_THREAD // 2)
         return max(
-            dims, key=lambda dim: min(chunks, ceil_div(self.shape[dim], self.step(dim, chunks)))
+            dims, key=lambda dim: min(enough, ceil_div(self.shape[dim], self.step(dim, chunks)))
         )
 
 
@@ -94,8 +109,11 @@ def count_chunks(s: Schedule, step: Step) -> int:
 
 
 def schedule_loop(s: Schedule, loop: Loop) -> None:
-    walker, chunks = _Walker(s, loop), count_chunks(s, loop)
-    reductions = [each for each in walker.nest.outputs if each.combine and each.offset is None]
+    chunks = count_chunks(s, loop)
+    walker = _Walker(s, loop, chunks)
+    reductions = [
+        x for x in walker.nest.outputs if x.combine and x.offset is None and not x.is_final
+    ]
     if reductions:
         _schedule_reduction(walker, reductions, chunks)
         return
