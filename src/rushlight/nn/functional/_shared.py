@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
@@ -33,13 +33,28 @@ def image_format(x: Tensor) -> rl.memory_format:
     return rl.contiguous_format
 
 
-def along_axes(x: Tensor, axes: int, change: Callable[[Tensor, int, int], Tensor]) -> Tensor:
-    """Apply `change(x, dim, axis)` to each of the last `axes` dimensions of `x`, the last first.
+def in_stored_order(x: Tensor, axes: int, change: Callable[[Tensor, int], Tensor]) -> Tensor:
+    """Change the last `axes` dimensions of `x` by `change(y, dim)`, where `y` has them from `dim`.
 
     Channels that lie side by side in memory stay so, as convolutions like them.
     """
-    last = x.ndim == axes + 2 and x._layout.physical_order == shapes.channels_last_order(x.ndim)
-    y, first = (channels_last(x), 1) if last else (x, x.ndim - axes)
-    for axis in reversed(range(axes)):
-        y = change(y, first + axis, axis)
-    return channels_first(y, x) if last else y.contiguous()
+    if x.ndim == axes + 2 and x._layout.physical_order == shapes.channels_last_order(x.ndim):
+        return channels_first(change(channels_last(x), 1), x)
+    return change(x, x.ndim - axes).contiguous()
+
+
+def along_axes(x: Tensor, axes: int, change: Callable[[Tensor, int, int], Tensor]) -> Tensor:
+    """Apply `change(x, dim, axis)` to each of the last `axes` dimensions of `x`, the last first."""
+
+    def change_each(y: Tensor, first: int) -> Tensor:
+        for axis in reversed(range(axes)):
+            y = change(y, first + axis, axis)
+        return y
+
+    return in_stored_order(x, axes, change_each)
+
+
+def picked(x: Tensor, sources: Sequence[Tensor]) -> Tensor:
+    """The elements at all combinations of `sources`: a list for each of the last dimensions."""
+    grid = [each[:, *[None] * (len(sources) - axis)] for axis, each in enumerate(sources, 1)]
+    return in_stored_order(x, len(grid), lambda y, first: y[*[slice(None)] * first, *grid])

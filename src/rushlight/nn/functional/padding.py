@@ -11,7 +11,7 @@ from rushlight._engine.core.errors import ShapeError
 from rushlight._engine.core.layout import dense
 from rushlight._engine.core.shapes import Ints
 from rushlight._engine.tensor.autocast import raised
-from rushlight.nn.functional._shared import along_axes, image_format
+from rushlight.nn.functional._shared import image_format, picked
 
 __all__ = ["pad"]
 
@@ -48,8 +48,9 @@ _constant_pad.define_vjp(
 )
 
 
-def _sources(mode: str, extent: int, before: int, after: int) -> Tensor:
+def _sources(mode: str, x: Tensor, dim: int, before: int, after: int) -> Tensor:
     """The position that each element of a padded dimension is copied from."""
+    extent = x.shape[dim]
     # Circular padding wraps round what its negative margins leave.
     first, period = max(-before, 0), extent + min(before, 0) + min(after, 0)
     most = {"reflect": extent - 1, "circular": period}.get(mode, max(before, after))
@@ -57,7 +58,7 @@ def _sources(mode: str, extent: int, before: int, after: int) -> Tensor:
         raise ShapeError(
             f"pad: a dimension of {extent} is too short for {mode} padding of {(before, after)}."
         )
-    at = rl.arange(-before, extent + after)
+    at = rl.arange(-before, extent + after, device=x.device)
     if mode == "reflect":
         return extent - 1 - (extent - 1 - at.abs()).abs()
     return at.clamp(0, extent - 1) if mode == "replicate" else (at - first) % max(period, 1) + first
@@ -71,12 +72,8 @@ def _edge_pad(x: Tensor, *, widths: Ints, mode: str) -> Tensor:
             f"pad: mode {mode!r} pads all of the 1 to 3 dimensions after (N, C) or (C,), but got "
             f"{len(widths)} widths for {tuple(x.shape)}."
         )
-
-    def extended(y: Tensor, dim: int, axis: int) -> Tensor:
-        sources = _sources(mode, y.shape[dim], *margins[axis])
-        return y.index_select(dim, sources) if any(margins[axis]) else y
-
-    result = along_axes(x, len(margins), extended)
+    sources = [_sources(mode, x, dim, *pair) for dim, pair in enumerate(margins, -len(margins))]
+    result = picked(x, sources)
     return result.contiguous() if mode == "circular" else result
 
 

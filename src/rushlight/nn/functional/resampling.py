@@ -11,7 +11,7 @@ from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core import dtypes, shapes
 from rushlight._engine.core.errors import ShapeError
 from rushlight.nn.functional import pooling
-from rushlight.nn.functional._shared import along_axes, widened
+from rushlight.nn.functional._shared import along_axes, picked, widened
 
 __all__ = ["interpolate", "upsample"]
 
@@ -27,6 +27,12 @@ class _Axis(NamedTuple):
     outputs: int
     step: float
     """How far apart neighbouring outputs lie, counted in inputs."""
+
+    @property
+    def copies(self) -> int:
+        """The outputs for each input if that is a power of two, which is exact, or else 0."""
+        copies, rest = divmod(self.outputs, self.inputs)
+        return copies if not rest and copies.bit_count() == 1 and self.step == 1 / copies else 0
 
 
 def _tent(distance: Tensor) -> Tensor:
@@ -99,17 +105,18 @@ def _blend(
 
 @composite
 def _nearest(x: Tensor, *, axes: tuple[_Axis, ...], exact: bool) -> Tensor:
-    def resized(y: Tensor, dim: int, at: int) -> Tensor:
-        inputs, outputs, step = axes[at]
-        copies = outputs // inputs
-        if outputs == copies * inputs and copies & (copies - 1) == 0 and step == 1 / copies:
-            spread = shapes.replaced(y.shape, dim, inputs, copies)  # no gather, and no scatter back
-            return y.unsqueeze(dim + 1).expand(spread).flatten(dim, dim + 1)
-        of = dtypes.arithmetic(y.dtype) if y.is_floating_point() else rl.float32
-        places = (rl.arange(outputs).to(of) + (0.5 if exact else 0)) * step
-        return y.index_select(dim, places.long().clamp_max(inputs - 1))
+    def repeated(y: Tensor, dim: int, at: int) -> Tensor:
+        spread = shapes.replaced(y.shape, dim, axes[at].inputs, axes[at].copies)
+        return y.unsqueeze(dim + 1).expand(spread).flatten(dim, dim + 1)
 
-    return along_axes(x, len(axes), resized)
+    def sources(axis: _Axis) -> Tensor:
+        of = dtypes.arithmetic(x.dtype) if x.is_floating_point() else rl.float32
+        at = rl.arange(axis.outputs, device=x.device).to(of)
+        return ((at + (0.5 if exact else 0)) * axis.step).long().clamp_max(axis.inputs - 1)
+
+    if all(axis.copies for axis in axes):  # no gather, and no scatter back
+        return along_axes(x, len(axes), repeated)
+    return picked(x, [sources(axis) for axis in axes])
 
 
 def _check_mode(mode: str, x: Tensor, align_corners: bool | None, antialias: bool) -> None:

@@ -48,6 +48,13 @@ class Reduce(Primitive):
     def lower(self, out: View, x: View, *, dims: Ints, keepdim: bool, dtype: DType) -> list[Step]:
         if 0 in x.shape:
             return [Loop.copying(out, View.number(self.combine.identity(dtype), dtype))]
+        left = [dim for dim in range(len(x.shape)) if keepdim or dim not in dims]
+        order = tuple([left.index(d) for d in shapes.memory_order(x.shape, x.strides) if d in left])
+        if not shapes.follows_order(out.shape, out.strides, order):
+            # Far fewer results than terms have to be rearranged.
+            results = View.temporary(dtype, out.shape, order)
+            steps = self.lower(results, x, dims=dims, keepdim=keepdim, dtype=dtype)
+            return [*steps, Loop.copying(out, results)]
         remaining = iter(out.strides)
         strides = [
             next(remaining) if keepdim or dim not in dims else 0 for dim in range(len(x.shape))
