@@ -6,10 +6,11 @@ a valid order, and needs no pass over the graph beforehand.
 
 from __future__ import annotations
 
+import bisect
 import heapq
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..compiler.tape import Tape
@@ -21,6 +22,14 @@ from .state import local, using
 from .tensor import Tensor, alias
 
 _ONE: Any = 1.0
+
+Pairs = Iterator[tuple[Tensor, Tensor]]
+relays: list[Callable[[Pairs, Sequence[Node], bool], Pairs]] = []
+"""While there are any, each gradient goes through them as soon as it is final.
+
+A relay gets the tensors with their gradients, the nodes of the pass from oldest to youngest, and
+whether what it yields will be added to `.grad`. It may change gradients and hold them back.
+"""
 
 
 def lent(grad: Tensor) -> Tensor:
@@ -69,6 +78,27 @@ def _last_uses(nodes: Sequence[Node]) -> dict[Edge, int]:
     return {
         edge: node.sequence for node in reversed(ancestry(nodes)) for edge in node.edges if edge
     }
+
+
+def _releases(nodes: Sequence[Node]) -> list[tuple[int, Edge]]:
+    """Each leaf, after the sequence of the last node that adds to its gradient or reads its value.
+
+    They are in the order opposite to that in which the backward pass gets there.
+    """
+    last_reads = {
+        saved._storage: node.sequence
+        for node in reversed(nodes)
+        for saved, _ in getattr(node, "versions", ())
+    }
+    # A checkpointed node has saved nothing yet, and may read any leaf of its segment to do so.
+    rerunning = [x.sequence for x in nodes if x.hooks and getattr(x, "saved", None) == []]
+    releases = []
+    for edge, last in _last_uses(nodes).items():
+        if isinstance(leaf := edge[0], Tensor):
+            if at := bisect.bisect_right(rerunning, last):
+                last = rerunning[at - 1]
+            releases.append((min(last, last_reads.get(leaf._storage, last)), edge))
+    return sorted(releases, key=lambda each: each[0])
 
 
 def _watched(node: Node, grads: Gradients, keep: bool) -> Gradients:
@@ -149,11 +179,34 @@ def _propagate(
     yield from found.items() if wanted is None else [x for x in found.items() if x[0] in wanted]
 
 
-def _deliver(tensor: Tensor, grad: Tensor) -> None:
+def _finished(
+    roots: Sequence[Edge],
+    seeds: Sequence[Tensor],
+    keep: bool,
+    owners: Mapping[Edge, Tensor] | None,
+    accumulating: bool,
+) -> Pairs:
+    """Each of `owners`, or each leaf, with its gradient: early, and past hooks and relays."""
+    nodes, wanted = ancestry(source for source, _ in roots), set(owners) if owners else None
+
+    def hooked() -> Pairs:
+        for edge, grad in _propagate(roots, seeds, keep, wanted, _releases(nodes)):
+            tensor: Any = owners[edge] if owners else edge[0]
+            if tensor._requires_grad and not tensor._retaining:
+                yield tensor, _through_hooks(tensor._hooks, grad) if tensor._hooks else grad
+
+    pairs = hooked()
+    for relay in tuple(relays):
+        pairs = relay(pairs, nodes, accumulating)
+    return pairs
+
+
+def _deliver(tensor: Tensor, grad: Tensor, hooked: bool = False) -> None:
     """Finish a gradient that `backward` was asked for."""
     if not tensor._requires_grad or tensor._retaining:
         return
-    accumulate(tensor, _through_hooks(tensor._hooks, grad) if tensor._hooks else grad)
+    hooks = tensor._hooks
+    accumulate(tensor, _through_hooks(hooks, grad) if hooks and not hooked else grad)
     if tensor._hooks_after:
         for hook in tuple(tensor._hooks_after):
             hook(tensor)
@@ -249,7 +302,10 @@ def backward(
     owners = None if inputs is None else dict(zip(_wanted(inputs), inputs, strict=True))
     tape, was_enabled, state.grad_enabled = state.tape, state.grad_enabled, create_graph
     try:
-        if owners:
+        if relays:
+            for tensor, grad in _finished(roots, grads, keep, owners, accumulating=True):
+                _deliver(tensor, grad, hooked=True)
+        elif owners:
             for edge, grad in _propagate(roots, grads, keep, set(owners)):
                 _deliver(owners[edge], grad)
         else:
