@@ -80,8 +80,11 @@ class Bench:
             seed = operands.floats(2, *out.shape).to(out.dtype)
         else:
             seed = self.fw.ones(out.shape, dtype=out.dtype)
+        found = grad(out, leaves, seed)
         self.call = lambda: grad(case(operands), leaves, seed)
-        return [sample(each) for each in grad(out, leaves, seed)]
+        if any(map(is_broadcast, found)):
+            self.call = lambda: [x.contiguous() for x in grad(case(operands), leaves, seed)]
+        return [sample(each) for each in found]
 
     def time(self):
         """The seconds of one call: the best mean of a few runs of calls."""
@@ -100,6 +103,11 @@ class Bench:
             self.best_probe = min(self.best_probe, seconds)
             if seconds < 3 * self.best_probe or time.perf_counter() > deadline:
                 return
+
+
+def is_broadcast(tensor):
+    """PyTorch leaves the gradient of a sum to be written by whatever comes next."""
+    return any(n > 1 and not step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
 
 
 def mean_seconds(call, count):
