@@ -2,13 +2,34 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight._engine.core import dtypes, shapes
 from rushlight._engine.core.errors import DTypeError
+from rushlight._engine.core.layout import Layout
 from rushlight._engine.tensor.ops.windows import channels_first, channels_last
+
+R = TypeVar("R")
+_UNCHANGING = frozenset((int, float, bool, str, type(None), Layout))
+
+
+def remembered(read: Callable[..., R]) -> Callable[..., R]:
+    """Cache a function that checks and spells out settings, unless they hold lists or tensors."""
+    cached = functools.lru_cache(maxsize=1024, typed=True)(read)
+
+    def function(*settings: Any) -> R:
+        for each in settings:
+            if type(each) not in _UNCHANGING and not (
+                isinstance(each, tuple) and _UNCHANGING.issuperset(map(type, each))
+            ):
+                return read(*settings)
+        return cached(*settings)
+
+    return function
 
 
 def widened(name: str, x: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core import dtypes
 from rushlight._engine.core.errors import DTypeError, ShapeError
 from rushlight._engine.core.shapes import Ints
+from rushlight._engine.tensor.ops.copying import stored_as
 from rushlight.nn.functional._shared import image_format, widened
 from rushlight.nn.functional.batchnorm import batch_norm
 from rushlight.nn.functional.padding import pad
@@ -70,9 +71,16 @@ def _layer_norm(
     return result.to(x.dtype).contiguous(), *extras
 
 
+def _stored_like(x: Tensor, grad: Tensor) -> Tensor:
+    """`x` in the order of `grad`: one transposition is quicker than sums across the grain."""
+    order, of = grad._layout.physical_order, x._layout
+    is_across = grad._layout.physical[order[-1]] == 1 < of.physical[order[-1]]
+    return stored_as(x, order) if is_across else x
+
+
 _layer_norm.define_vjp(
     lambda grad, x, weight, extras, shape: _standardized_vjp(
-        grad, x, weight, extras, _trailing_dims("layer_norm", x, shape)
+        grad, _stored_like(x, grad), weight, extras, _trailing_dims("layer_norm", x, shape)
     )
 )
 
@@ -102,7 +110,7 @@ def _rms_norm_vjp(
     grad: Tensor, x: Tensor, weight: Tensor | None, extras: Sequence[Tensor], shape: Ints
 ) -> tuple[Tensor, Tensor]:
     (gain,), dims = extras, _trailing_dims("rms_norm", x, shape)
-    grad, unit = grad.to(gain.dtype), x * gain
+    grad, unit = grad.to(gain.dtype), _stored_like(x, grad) * gain
     scaled = grad if weight is None else grad * weight
     return (scaled - unit * (scaled * unit).mean(dims, True)) * gain, grad * unit
 

@@ -21,10 +21,10 @@ def _margins(widths: Ints) -> list[tuple[int, int]]:
     return list(zip(widths[-2::-2], widths[::-2], strict=True))
 
 
-def _inside(x: Tensor, margins: Sequence[tuple[int, int]], sign: int) -> Tensor:
-    """`x` without those margins that have this `sign`."""
+def _cropped(x: Tensor, margins: Sequence[tuple[int, int]]) -> Tensor:
+    """`x` without the margins that are negative."""
     for dim, pair in enumerate(margins, x.ndim - len(margins)):
-        before, after = (max(sign * each, 0) for each in pair)
+        before, after = (max(-each, 0) for each in pair)
         if before + after > x.shape[dim]:
             raise ShapeError(f"pad: {pair} cuts off more than dimension {dim} of {x._layout} has.")
         x = x.narrow(dim, before, x.shape[dim] - before - after)
@@ -34,12 +34,17 @@ def _inside(x: Tensor, margins: Sequence[tuple[int, int]], sign: int) -> Tensor:
 @composite
 def _constant_pad(x: Tensor, value: Tensor, *, widths: Ints) -> Tensor:
     margins, given = _margins(widths), x._layout
-    kept, growth = _inside(x, margins, -1), [0] * (x.ndim - len(margins)) + [*map(sum, margins)]
+    kept, growth = _cropped(x, margins), [0] * (x.ndim - len(margins)) + [*map(sum, margins)]
     shape = [extent + more for extent, more in zip(x.shape, growth, strict=True)]
     order = image_format(x).order(x.ndim)
     stored = given.physical_order if given.permuted else None
-    result = x._new_like(dense(x.dtype, shape, order, stored)).fill_(value)
-    _inside(result, margins, 1).copy_(kept)
+    result = rest = x._new_like(dense(x.dtype, shape, order, stored))
+    for dim, (before, after) in enumerate(margins, x.ndim - len(margins)):
+        before, after = max(before, 0), max(after, 0)
+        start, rest, end = rest.split((before, kept.shape[dim], after), dim)
+        start.fill_(value)
+        end.fill_(value)
+    rest.copy_(kept)
     return result
 
 

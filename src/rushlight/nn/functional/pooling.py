@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight._engine.core.errors import ShapeError
+from rushlight._engine.core.layout import Layout
 from rushlight._engine.core.shapes import Ints, ceil_div, per_axis
 from rushlight._engine.tensor.autocast import casting, raised
 from rushlight._engine.tensor.ops.pooling import (
@@ -18,6 +18,7 @@ from rushlight._engine.tensor.ops.pooling import (
     max_pool,
 )
 from rushlight._engine.tensor.ops.windows import Axes, Axis
+from rushlight.nn.functional._shared import remembered
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d",
@@ -29,17 +30,21 @@ PerAxis = int | Sequence[int]
 OutputSize = int | Sequence[int | None] | None
 
 
-def _batched(name: str, x: Tensor) -> Tensor:
+def _extents(name: str, x: Layout) -> Ints:
+    """The extents of the axes that are pooled."""
     space = int(name[-2])
     if x.ndim not in (space + 1, space + 2) or 0 in x.shape[-space - 1 :]:
         raise ShapeError(
             f"{name}: needs a non-empty {space + 1}-d or batched {space + 2}-d input, "
             f"but got {tuple(x.shape)}."
         )
-    return x if x.ndim == space + 2 else x.unsqueeze(0)
+    return x.shape[-space:]
 
 
-@functools.lru_cache(maxsize=1024)
+def _batched(x: Tensor, space: int) -> Tensor:
+    return x if x._layout.ndim == space + 2 else x.unsqueeze(0)
+
+
 def _geometry(name: str, extents: Ints, ceil_mode: bool, *window: Ints) -> Axes:
     axes = []
     for extent, taps, stride, padding, dilation in zip(extents, *window, strict=True):
@@ -60,15 +65,17 @@ def _geometry(name: str, extents: Ints, ceil_mode: bool, *window: Ints) -> Axes:
     return tuple(axes)
 
 
+@remembered
 def _axes(
     name: str,
-    x: Tensor,
+    x: Layout,
     size: PerAxis,
     stride: PerAxis | None,
     padding: PerAxis,
     dilation: PerAxis,
     ceil_mode: bool,
 ) -> Axes:
+    extents = _extents(name, x)
     given = {
         "kernel_size": size,
         "stride": size if stride in (None, (), []) else stride,
@@ -76,9 +83,9 @@ def _axes(
         "dilation": dilation,
     }
     window = [
-        per_axis(value, x.ndim - 2, label) for label, value in given.items() if value is not None
+        per_axis(value, len(extents), label) for label, value in given.items() if value is not None
     ]
-    return _geometry(name, x.shape[2:], ceil_mode, *window)
+    return _geometry(name, extents, ceil_mode, *window)
 
 
 def _maxima(x: Tensor, axes: Axes, return_indices: bool) -> Any:
@@ -124,8 +131,8 @@ def _max_pool(name: str) -> Callable[..., Any]:
         return_indices: bool = False,
     ) -> Any:
         input = raised(input) if name.endswith("3d") and not return_indices else input
-        x = _batched(name, input)
-        axes = _axes(name, x, kernel_size, stride, padding, dilation, ceil_mode)
+        axes = _axes(name, input._layout, kernel_size, stride, padding, dilation, ceil_mode)
+        x = _batched(input, len(axes))
         return _like(input, x, _maxima(x, axes, return_indices))
 
     return _named(function, name, "The largest value of each window of {}, and if asked its index.")
@@ -143,8 +150,8 @@ def _avg_pool(name: str) -> Callable[..., Tensor]:
     ) -> Tensor:
         if divisor_override == 0:
             raise ShapeError(f"{name}: divisor_override must not be zero.")
-        x = _batched(name, input)
-        axes = _axes(name, x, kernel_size, stride, padding, 1, ceil_mode)
+        axes = _axes(name, input._layout, kernel_size, stride, padding, 1, ceil_mode)
+        x = _batched(input, len(axes))
         return _like(
             input,
             x,
@@ -154,41 +161,39 @@ def _avg_pool(name: str) -> Callable[..., Tensor]:
     return _named(_precise_in_3d(function, name), name, "The mean of each window of {}.")
 
 
-def _batch_and_sizes(name: str, input: Tensor, wanted: OutputSize) -> tuple[Tensor, Ints]:
+@remembered
+def _sizes_and_axes(name: str, input: Layout, wanted: OutputSize) -> tuple[Ints, Axes | None]:
+    """The output's extents and, if they divide the input's evenly, plain windows that give them."""
     if isinstance(wanted, Sequence) and len(wanted) >= max(input.ndim, 2):
         raise ValueError(f"{name}: {tuple(input.shape)} has too few dimensions for {wanted}.")
-    x = _batched(name, input)
-    extents = x.shape[2:]
+    extents = _extents(name, input)
     given = wanted if isinstance(wanted, Sequence) else [wanted] * len(extents)
     if len(given) != len(extents) or any(each is not None and each < 1 for each in given):
         raise ShapeError(
             f"{name}: output_size must be {len(extents)} positive numbers, not {wanted}."
         )
-    return x, tuple([size or extent for size, extent in zip(given, extents, strict=True)])
-
-
-def _even_axes(x: Tensor, sizes: Ints) -> Axes | None:
-    """Plain windows that do the same, if every extent divides evenly."""
-    pairs = list(zip(x.shape[2:], sizes, strict=True))
+    sizes = tuple([size or extent for size, extent in zip(given, extents, strict=True)])
+    pairs = list(zip(extents, sizes, strict=True))
     if any(extent % size for extent, size in pairs):
-        return None
-    return tuple([Axis(extent, size, extent // size, extent // size) for extent, size in pairs])
+        return sizes, None
+    return sizes, tuple([Axis(n, size, n // size, n // size) for n, size in pairs])
 
 
-def _uneven_windows(extent: int, size: int) -> Tensor:
+def _uneven_windows(x: Tensor, size: int) -> Tensor:
     """(size, taps) indices, which repeat a window's last element to fill it up."""
-    outputs = rl.arange(size).unsqueeze(1)
+    extent, outputs = x.shape[-1], rl.arange(size, device=x.device).unsqueeze(1)
     start, end = outputs * extent // size, ((outputs + 1) * extent + size - 1) // size
-    places = start + rl.arange(ceil_div(extent, size) + 1)
+    places = start + rl.arange(ceil_div(extent, size) + 1, device=x.device)
     return rl.minimum(places, end - 1)
 
 
 def _adaptive_avg_pool(name: str) -> Callable[..., Tensor]:
     def function(input: Tensor, output_size: OutputSize) -> Tensor:
-        x, sizes = _batch_and_sizes(name, input, output_size)
+        sizes, axes = _sizes_and_axes(name, input._layout, output_size)
         if max(sizes) == 1:
             return input.mean(tuple(range(-len(sizes), 0)), keepdim=True)
-        if axes := _even_axes(x, sizes):
+        x = _batched(input, len(sizes))
+        if axes:
             return _like(input, x, average_pool(x, axes=axes, with_padding=True, divisor=None))
         return _like(input, x, adaptive_average_pool(x, sizes=sizes))
 
@@ -201,12 +206,14 @@ def _adaptive_avg_pool(name: str) -> Callable[..., Tensor]:
 
 def _adaptive_max_pool(name: str) -> Callable[..., Any]:
     def function(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
-        x, sizes = _batch_and_sizes(name, input, output_size)
-        if axes := _even_axes(x, sizes):
+        sizes, axes = _sizes_and_axes(name, input._layout, output_size)
+        x = _batched(input, len(sizes))
+        if axes:
             return _like(input, x, _maxima(x, axes, return_indices))
-        best, indices = x, rl.arange(x.shape[2:].numel()).view(x.shape[2:]).expand(x.shape)
+        plane = rl.arange(x.shape[2:].numel(), device=x.device).view(x.shape[2:])
+        best, indices = x, plane.expand(x.shape)
         for size in reversed(sizes):  # each turn takes the last axis, and leaves it first
-            places = _uneven_windows(best.shape[-1], size)
+            places = _uneven_windows(best, size)
             best, tap = best[..., places].max(-1)
             indices = indices[..., places].gather(-1, tap.unsqueeze(-1)).squeeze(-1)
             best, indices = best.movedim(-1, 2), indices.movedim(-1, 2)

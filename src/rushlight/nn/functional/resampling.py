@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,8 +12,10 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core import dtypes, shapes
 from rushlight._engine.core.errors import ShapeError
+from rushlight._engine.core.layout import Layout
+from rushlight._engine.tensor.ops.lookup import listed_target, take
 from rushlight.nn.functional import pooling
-from rushlight.nn.functional._shared import along_axes, picked, widened
+from rushlight.nn.functional._shared import along_axes, picked, remembered, widened
 
 __all__ = ["interpolate", "upsample"]
 
@@ -20,6 +24,7 @@ Factors = float | Sequence[float] | None
 
 _ANY_RANK = ("nearest", "nearest-exact", "area")
 _AXES_OF_MODE = {"linear": 1, "bilinear": 2, "bicubic": 2, "lanczos": 2, "trilinear": 3}
+_MOST_UNROLLED = 8
 
 
 class _Axis(NamedTuple):
@@ -60,28 +65,55 @@ _SMOOTHING: dict[str, tuple[int, Callable[[Tensor], Tensor]]] = {
 """The radius and the shape of each antialiasing filter."""
 
 
-def _taps(axis: _Axis, cubic: bool, align_corners: bool, of: rl.dtype) -> tuple[Tensor, Tensor]:
+def _taps(axis: _Axis, cubic: bool, align_corners: bool, x: Tensor) -> tuple[Tensor, Tensor]:
     """The inputs around each output, and their weights: both `(taps, outputs)`."""
-    at, last = rl.arange(axis.outputs).to(of), axis.inputs - 1
+    at, last = rl.arange(axis.outputs, device=x.device).to(x.dtype), axis.inputs - 1
     place = at * axis.step if align_corners else (at + 0.5) * axis.step - 0.5
     place = place if cubic else place.clamp_min(0)
     left = place.floor().clamp_max(last)
-    offsets = (rl.arange(-1, 3) if cubic else rl.arange(2)).unsqueeze(1)
+    offsets = rl.arange(*(-1, 3) if cubic else (0, 2), device=x.device).unsqueeze(1)
     distance = ((place - left).clamp(0, 1) - offsets).abs()
     weights = cubic_kernel(distance, -0.75) if cubic else _tent(distance)
     return (left.long() + offsets).clamp(0, last), weights
 
 
-def _smoothing_taps(axis: _Axis, mode: str, of: rl.dtype) -> tuple[Tensor, Tensor]:
+def _smoothing_taps(axis: _Axis, mode: str, x: Tensor) -> tuple[Tensor, Tensor]:
     """As `_taps`, for a filter that widens as the image shrinks, and is cut off at the edges."""
     (radius, shape), stretch = _SMOOTHING[mode], max(axis.step, 1)
-    centre, reach = (rl.arange(axis.outputs).to(of) + 0.5) * axis.step, radius * stretch
+    at = rl.arange(axis.outputs, device=x.device).to(x.dtype)
+    centre, reach = (at + 0.5) * axis.step, radius * stretch
     first = (centre - reach + 0.5).long().clamp_min(0)
     end = (centre + reach + 0.5).long().clamp_max(axis.inputs)
-    sources = first + rl.arange(min(2 * math.ceil(reach) + 1, axis.inputs)).unsqueeze(1)
+    taps = min(2 * math.ceil(reach) + 1, axis.inputs)
+    sources = first + rl.arange(taps, device=x.device).unsqueeze(1)
     weights = shape((sources - centre + 0.5).abs() / stretch).where(sources < end, 0)
     total = weights.sum(0)
     return sources.minimum(end - 1), weights / total.where(total != 0, 1)
+
+
+def _along(weights: Tensor, x: Tensor, dim: int) -> Tensor:
+    return weights[..., *[None] * (x.ndim - dim - 1)]
+
+
+@composite
+def _weighted_sums(x: Tensor, sources: Tensor, weights: Tensor, *, dim: int) -> Tensor:
+    def entries(listed: Tensor) -> Tensor:
+        return take(*listed_target("interpolate", x, dim, listed), what="")
+
+    weights = _along(weights, x, dim)
+    if len(sources) > _MOST_UNROLLED:
+        around = x.index_select(dim, sources.flatten()).unflatten(dim, sources.shape)
+        return (around * weights).sum(dim)
+    return functools.reduce(operator.add, map(operator.mul, map(entries, sources), weights))
+
+
+@_weighted_sums.define_vjp
+def _weighted_sums_vjp(
+    grad: Tensor, x: Tensor, sources: Tensor, weights: Tensor, dim: int
+) -> Tensor:
+    total = grad._new_like(x._layout, 0)
+    shares = grad.unsqueeze(dim) * _along(weights, x, dim)
+    return total.index_add_(dim, sources.flatten(), shares.flatten(dim, dim + 1))
 
 
 @composite
@@ -93,12 +125,9 @@ def _blend(
         if axis.inputs == axis.outputs and (antialias or not cubic or axis.step == 1):
             return y
         sources, weights = (
-            _smoothing_taps(axis, mode, y.dtype)
-            if antialias
-            else _taps(axis, cubic, align_corners, y.dtype)
+            _smoothing_taps(axis, mode, y) if antialias else _taps(axis, cubic, align_corners, y)
         )
-        around = y.index_select(dim, sources.flatten()).unflatten(dim, sources.shape)
-        return (around * weights.view(*weights.shape, *[1] * (y.ndim - dim - 1))).sum(dim)
+        return _weighted_sums(y, sources, weights, dim=dim)
 
     return along_axes(widened("interpolate", x), len(axes), resized).to(x.dtype)
 
@@ -119,7 +148,7 @@ def _nearest(x: Tensor, *, axes: tuple[_Axis, ...], exact: bool) -> Tensor:
     return picked(x, [sources(axis) for axis in axes])
 
 
-def _check_mode(mode: str, x: Tensor, align_corners: bool | None, antialias: bool) -> None:
+def _check_mode(mode: str, x: Layout, align_corners: bool | None, antialias: bool) -> None:
     if mode in _ANY_RANK and align_corners is not None:
         raise ValueError(f"interpolate: align_corners has no meaning for mode {mode!r}.")
     if antialias and (mode not in _SMOOTHING or x.ndim != 4):
@@ -133,7 +162,7 @@ def _check_mode(mode: str, x: Tensor, align_corners: bool | None, antialias: boo
         raise ValueError("interpolate: mode 'lanczos' needs antialias=True, and no align_corners.")
 
 
-def _for_each_axis(name: str, value: Any, x: Tensor) -> list[Any]:
+def _for_each_axis(name: str, value: Any, x: Layout) -> list[Any]:
     values = list(value) if isinstance(value, (list, tuple)) else [value] * (x.ndim - 2)
     if len(values) != x.ndim - 2:
         raise ValueError(
@@ -143,7 +172,7 @@ def _for_each_axis(name: str, value: Any, x: Tensor) -> list[Any]:
     return values
 
 
-def _output_sizes(x: Tensor, size: Sizes, scale_factor: Factors, recompute: bool) -> shapes.Ints:
+def _output_sizes(x: Layout, size: Sizes, scale_factor: Factors, recompute: bool) -> shapes.Ints:
     if (size is None) == (scale_factor is None) or (recompute and size is not None):
         raise ValueError(
             "interpolate: needs either size or scale_factor, and recompute_scale_factor only goes "
@@ -156,6 +185,28 @@ def _output_sizes(x: Tensor, size: Sizes, scale_factor: Factors, recompute: bool
     if min((*sizes, *x.shape[1:]), default=1) < 1:
         raise ShapeError(f"interpolate: cannot resize {tuple(x.shape)} to {sizes}: one is empty.")
     return sizes
+
+
+@remembered
+def _axes(
+    x: Layout,
+    size: Sizes,
+    scale_factor: Factors,
+    mode: str,
+    align_corners: bool | None,
+    recompute: bool | None,
+    antialias: bool,
+) -> tuple[_Axis, ...]:
+    sizes = _output_sizes(x, size, scale_factor, bool(recompute))
+    _check_mode(mode, x, align_corners, antialias)
+    factors = _for_each_axis("scale_factor", None if recompute else scale_factor, x)
+
+    def measured(inputs: int, outputs: int, factor: float | None) -> _Axis:
+        if align_corners:
+            return _Axis(inputs, outputs, (inputs - 1) / (outputs - 1) if outputs > 1 else 0.0)
+        return _Axis(inputs, outputs, 1 / float(factor) if factor else inputs / outputs)
+
+    return tuple(map(measured, x.shape[2:], sizes, factors))
 
 
 def interpolate(
@@ -174,20 +225,12 @@ def interpolate(
     edges. `recompute_scale_factor` uses the ratio of the rounded sizes, in place of the given
     one. `antialias` widens the filter when an image shrinks.
     """
-    sizes = _output_sizes(input, size, scale_factor, bool(recompute_scale_factor))
-    _check_mode(mode, input, align_corners, antialias)
-    if mode == "area":
-        return getattr(pooling, f"adaptive_avg_pool{len(sizes)}d")(input, sizes)
-    factors = _for_each_axis(
-        "scale_factor", None if recompute_scale_factor else scale_factor, input
+    axes = _axes(
+        input._layout, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
     )
-
-    def measured(inputs: int, outputs: int, factor: float | None) -> _Axis:
-        if align_corners:
-            return _Axis(inputs, outputs, (inputs - 1) / (outputs - 1) if outputs > 1 else 0.0)
-        return _Axis(inputs, outputs, 1 / float(factor) if factor else inputs / outputs)
-
-    axes = tuple(map(measured, input.shape[2:], sizes, factors))
+    if mode == "area":
+        sizes = tuple([axis.outputs for axis in axes])
+        return getattr(pooling, f"adaptive_avg_pool{len(axes)}d")(input, sizes)
     if mode in _ANY_RANK:
         return _nearest(input, axes=axes, exact=mode == "nearest-exact")
     corners = bool(align_corners)

@@ -9,8 +9,9 @@ from ...core import dtypes, shapes
 from ...core.errors import DTypeError, OutOfRangeError, ShapeError
 from ...core.layout import Layout, dense, layout
 from ...core.shapes import Ints, replaced
-from ...kernels.expressions import ADVANCE, Check, Expr, View, load
+from ...kernels.expressions import ADVANCE, Check, Expr, Rule, View, load
 from ...kernels.steps import Combine, Loop, Step, Store
+from ...kernels.values import Value, maximum, minimum
 from ..dispatch import Primitive, composite
 from ..tensor import Tensor, tensor_methods
 from .arguments import public
@@ -21,10 +22,16 @@ from .forms import Operand
 __all__ = ["gather", "index_select"]
 
 
+def _clamp(index: Value, low: Value, high: Value) -> Value:
+    return maximum(minimum(index, high - 1), low)
+
+
 class _Indexed(Primitive):
     """Index `i` picks along dimension `i` of `x`, and the indices broadcast with the rest of `x`.
 
     `what` names the caller in errors. Only if it `wraps` may an index count from the end.
+    A caller that computes its own indices gives no name. They are then clamped and not checked,
+    which lets the lookup move into the loop that uses it.
     """
 
     def walked(self, what: str, x: Layout, indices: Sequence[Layout]) -> Ints:
@@ -47,8 +54,11 @@ class _Indexed(Primitive):
                 OutOfRangeError, f"{what}: index {{}} is out of bounds for size {extent}."
             )
             bounds = number(-extent if wraps else 0), number(extent)
-            valid = Expr(
-                dtypes.int64, (load(index.expanded(shape)).to(dtypes.int64), *bounds), check=check
+            given = load(index.expanded(shape)).to(dtypes.int64), *bounds
+            valid = (
+                Expr(dtypes.int64, given, check=check)
+                if what
+                else Expr(dtypes.int64, given, rule=Rule(_clamp))
             )
             offset = Expr(dtypes.int64, (offset, valid, bounds[1], number(stride)), rule=ADVANCE)
         reach = max(shapes.span(x.shape[:count], x.strides[:count]) - 1, 0)
