@@ -95,7 +95,7 @@ def _index_of_extreme(x: Tensor, dim: int | None, keepdim: bool, largest: bool) 
     if x.dtype is dtypes.bool_:
         raise DTypeError("argmax and argmin are not defined for Booleans. Use .byte().")
     if dim is not None:
-        return _located(x.detach(), dim, keepdim, largest).indices
+        return _located(x.detach() if x.requires_grad else x, dim, keepdim, largest).indices
     index = _located(x.detach().reshape(-1), 0, False, largest).indices
     return index.reshape([1] * x.ndim) if keepdim else index
 

@@ -85,24 +85,35 @@ _cat = _Join("cat")
 
 
 def checked_tensors(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-    if not isinstance(tensors, (list, tuple)) or not all(isinstance(x, Tensor) for x in tensors):
-        raise TypeError(f"{name}: needs a list or a tuple of tensors.")
+    for each in tensors if isinstance(tensors, (list, tuple)) else [None]:
+        if not isinstance(each, Tensor):
+            raise TypeError(f"{name}: needs a list or a tuple of tensors.")
     if not tensors:
         raise (ValueError if name == "cat" else RuntimeError)(f"{name}: needs at least one tensor.")
     return tensors
+
+
+def _of_one_rank(parts: Sequence[Tensor], dim: int) -> tuple[Sequence[Tensor], int]:
+    """The parts and the dimension to join, given that an empty vector joins anything."""
+    if not all(each.ndim for each in parts):
+        raise ShapeError("cat: a 0-d tensor has no dimension to be joined along. Use stack.")
+    model = next((each for each in parts if each.shape != (0,)), None)
+    if model is None:
+        return parts, 0
+    empty = replaced(model.shape, dim := shapes.wrap_dim(dim, model.ndim), 0)
+    return [x.reshape(empty) if x.shape == (0,) and model.ndim > 1 else x for x in parts], dim
 
 
 def cat(
     tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
 ) -> Tensor:
     """Join tensors along a dimension that they have."""
-    parts = checked_tensors("cat", tensors)
-    if not all(each.ndim for each in parts):
-        raise ShapeError("cat: a 0-d tensor has no dimension to be joined along. Use stack.")
-    model = next((each for each in parts if each.shape != (0,)), None)
-    dim = 0 if model is None else shapes.wrap_dim(dim if axis is None else axis, model.ndim)
-    if model is not None and model.ndim > 1:  # an empty vector joins anything
-        parts = [x.reshape(replaced(model.shape, dim, 0)) if x.shape == (0,) else x for x in parts]
+    parts, dim = checked_tensors("cat", tensors), dim if axis is None else axis
+    for each in parts:
+        if not (each._layout.ndim and each._layout.numel):
+            parts, dim = _of_one_rank(parts, dim)
+            break
+    dim = shapes.wrap_dim(dim, parts[0]._layout.ndim)
     while len(parts) > _MOST_PARTS:
         parts = [
             _cat(*parts[at : at + _MOST_PARTS], dim=dim) for at in range(0, len(parts), _MOST_PARTS)
@@ -117,11 +128,11 @@ def stack(
     tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
 ) -> Tensor:
     """Join tensors of one shape along a new dimension."""
-    first = checked_tensors("stack", tensors)[0]
+    first = checked_tensors("stack", tensors)[0]._layout
     for at, each in enumerate(tensors):
-        if each.shape != first.shape:
+        if each._layout.shape != first.shape:
             raise ShapeError(
-                f"stack expects each tensor to be equal size, but tensor 0 is {first._layout} and "
+                f"stack expects each tensor to be equal size, but tensor 0 is {first} and "
                 f"tensor {at} is {each._layout}."
             )
     dim = shapes.wrap_dim(dim if axis is None else axis, first.ndim + 1)

@@ -97,16 +97,19 @@ def _prod_vjp(grad: Tensor, x: Tensor, dims: Ints) -> Tensor:
 def reduced_dims(x: Tensor, dim: Dims) -> Ints:
     """The dimensions that a `dim` argument names, in order. None and () name all."""
     ndim = x._layout.ndim
+    if type(dim) is int and -ndim <= dim < ndim:
+        return (dim % ndim,)
     chosen = () if dim is None else shapes.wrap_dims(dim, ndim)
     return tuple(sorted(chosen)) if chosen and ndim else tuple(range(ndim))
 
 
 def _chosen(of: DType | None, out: Tensor | None) -> DType | None:
-    return as_dtype(of) if of or out is None else out.dtype
+    return as_dtype(of) if of else None if out is None else out.dtype
 
 
 def _widened(x: Tensor) -> DType:
-    return x.dtype if x.dtype.is_floating_point else dtypes.int64
+    of = x._layout.dtype
+    return of if of.is_floating_point else dtypes.int64
 
 
 @public

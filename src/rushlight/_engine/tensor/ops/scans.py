@@ -26,7 +26,8 @@ __all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp"]
 
 def from_end(x: Tensor, dim: int) -> int:
     """`dim` as a library call needs it."""
-    return shapes.wrap_dim(dim, x.ndim) - (x.ndim or 1)
+    ndim = x._layout.ndim
+    return shapes.wrap_dim(dim, ndim) - (ndim or 1)
 
 
 def _alike(x: Layout, *_: Layout, **settings: Any) -> Layout:
@@ -76,8 +77,10 @@ def _logcumsumexp_vjp(grad: Tensor, x: Tensor, out: Tensor, dim: int) -> Tensor:
 
 
 def _scanned(op: Primitive, x: Tensor, dim: int, of: DType | None, out: Tensor | None) -> Tensor:
-    natural = x.dtype if x.is_floating_point() else dtypes.int64
-    x = x.to(of or (natural if out is None else out.dtype))
+    given = x._layout.dtype
+    natural = given if given.is_floating_point else dtypes.int64
+    of = of or (natural if out is None else out.dtype)
+    x = x if of is given else x.to(of)
     if x.ndim:
         return op.into(out, x, dim=from_end(x, dim))
     return written(out, op(x.reshape(1).clone(), dim=from_end(x, dim)).reshape(()))

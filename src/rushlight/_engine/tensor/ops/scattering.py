@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 from ...core import dtypes, shapes
 from ...core.errors import DTypeError, ShapeError
 from ...kernels.steps import Combine
-from ..dispatch import composite
+from ..dispatch import Composite, Settings, composite
 from ..exchange import check_representable
 from ..tensor import Tensor, tensor_methods
 from .arguments import at_least_vector, public, require_same_type, writable_copy
@@ -32,17 +31,14 @@ _COMBINES = {
 }
 
 
-def _on_a_copy(in_place_form: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """The function that leaves its first operand as it is."""
-
-    @functools.wraps(in_place_form)
-    def function(input: Tensor, *args: Any, out: Tensor | None = None, **kwargs: Any) -> Tensor:
-        copy = writable_copy(input, *args, *kwargs.values())
-        return written(out, in_place_form(copy, *args, **kwargs))
-
-    function.__name__ = function.__qualname__ = in_place_form.__name__.rstrip("_")
-    function.__doc__ = f"`{in_place_form.__name__}`, on a copy."
-    return public(function)
+def _write(
+    op: Composite[None], out: Tensor | None, x: Tensor, *others: Any, **named: Any
+) -> Tensor:
+    """Apply `op`, which changes its first operand, to `x` if that is `out` and else to a copy."""
+    if out is not x:
+        return op._on_a_copy.into(out, x, *others, **named)
+    op(x, *others, **named)
+    return x
 
 
 def _part_for(index: Tensor, source: Tensor) -> Tensor:
@@ -69,14 +65,34 @@ def _scatter_(
         put(target, values, index, what="scatter", combine=combine)
 
 
-def _write(
-    x: Tensor, dim: int, index: Tensor, source: Any, combine: Combine | None = None
+@_scatter_._on_a_copy.define_vjp
+def _scatter_vjp(
+    grad: Tensor, others: Sequence[Tensor], settings: Settings
+) -> tuple[Tensor, None, Tensor | None]:
+    (index, source), dim = others, settings["dim"]
+    for_x = grad if settings["combine"] else scatter(grad, dim, index, 0)
+    return for_x, None, None if settings["is_number"] else _padded(grad.gather(dim, index), source)
+
+
+def _padded(corner: Tensor, source: Tensor) -> Tensor:
+    """The gradient of `source`, from that of the `corner` which was scattered."""
+    if corner.shape == source.shape:
+        return corner
+    whole = corner.new_zeros(source.shape)
+    if corner.numel():
+        _part_for(corner, whole).copy_(corner)
+    return whole
+
+
+def _scattered(
+    out: Tensor | None, x: Tensor, dim: int, index: Tensor, source: Any, combine: Combine | None
 ) -> Tensor:
-    _scatter_(x, index, source, dim=dim, is_number=not isinstance(source, Tensor), combine=combine)
-    return x
+    is_number = not isinstance(source, Tensor)
+    return _write(_scatter_, out, x, index, source, dim=dim, is_number=is_number, combine=combine)
 
 
-def scatter_(
+@public
+def scatter(
     input: Tensor,
     dim: int,
     index: Tensor,
@@ -84,8 +100,9 @@ def scatter_(
     *,
     value: Operand | None = None,
     reduce: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
-    """Write each element of `src`, or one number, to the place that `index` names along `dim`."""
+    """`input` with each element of `src`, or one number, where `index` says along `dim`."""
     if (src is None) == (value is None):
         raise TypeError("scatter: needs either src or value.")
     if reduce not in (None, "add", "multiply"):
@@ -94,18 +111,21 @@ def scatter_(
     check_representable("scatter", source, input.dtype)
     if reduce == "multiply":
         factors = source if isinstance(source, Tensor) else input.new_full(index.shape, source)
-        return scatter_reduce(input, dim, index, factors, "prod", out=input)
-    return _write(input, dim, index, source, Combine.SUM if reduce else None)
+        return scatter_reduce(input, dim, index, factors, "prod", out=out)
+    return _scattered(out, input, dim, index, source, Combine.SUM if reduce else None)
 
 
-def scatter_add_(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    """Add each element of `src` to the place that `index` names along `dim`."""
-    return _write(input, dim, index, src, Combine.SUM)
+@public
+def scatter_add(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, *, out: Tensor | None = None
+) -> Tensor:
+    """`input` with each element of `src` added to the place that `index` names along `dim`."""
+    return _scattered(out, input, dim, index, src, Combine.SUM)
 
 
 def _counted(x: Tensor, dim: int, index: Tensor, counts: Tensor | int, start: Any) -> Tensor:
     total = writable_copy(x.new_zeros(x.shape, dtype=dtypes.int64) + start, index, counts)
-    return _write(total, dim, index, counts, Combine.SUM)
+    return _scattered(total, total, dim, index, counts, Combine.SUM)
 
 
 @composite
@@ -114,8 +134,8 @@ def _scatter_reduce(
 ) -> Tensor:
     combine, result = _COMBINES[reduce], writable_copy(x, index, source)
     if not include_self:
-        _write(result, dim, index, combine.identity(x.dtype))
-    _write(result, dim, index, source, combine)
+        _scattered(result, result, dim, index, combine.identity(x.dtype), None)
+    _scattered(result, result, dim, index, source, combine)
     if reduce != "mean":
         return result
     counts = _counted(x, dim, index, 1, int(include_self)).clamp_min(1)
@@ -147,9 +167,8 @@ def _scatter_reduce_vjp(
         counts = _counted(x, dim, index, 1, int(include_self)).clamp_min(1)
         for_x = grad / counts if reduce == "mean" else grad
         for_used = for_x.gather(dim, index)
-    for_source = grad.new_zeros(source.shape)
-    _part_for(index, for_source).copy_(for_used)
-    return for_x if include_self else scatter(for_x, dim, index, 0), None, for_source
+    for_x = for_x if include_self else scatter(for_x, dim, index, 0)
+    return for_x, None, _padded(for_used, source)
 
 
 def _through_product(
@@ -189,7 +208,7 @@ def scatter_reduce(
 
 @composite
 def _index_write_(
-    x: Tensor, index: Tensor, source: Tensor, *, dim: int, what: str, combine: Combine | None = None
+    x: Tensor, index: Tensor, source: Tensor, *, dim: int, what: str, combine: Combine | None
 ) -> None:
     target, listed = listed_target(what, x, dim, index)
     if what != "index_fill":
@@ -199,30 +218,55 @@ def _index_write_(
     put(target, source, listed, what=what, wraps=what == "index_fill", combine=combine)
 
 
-def index_add_(
-    input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Operand = 1
+@_index_write_._on_a_copy.define_vjp
+def _index_write_vjp(
+    grad: Tensor, others: Sequence[Tensor], settings: Settings
+) -> tuple[Tensor, None, Tensor | None]:
+    (index, source), dim = others, settings["dim"]
+    for_x = grad if settings["combine"] else index_fill(grad, dim, index, 0)
+    if settings["what"] == "index_fill":
+        return for_x, None, None
+    return for_x, None, at_least_vector(grad).index_select(dim, index).reshape(source.shape)
+
+
+@public
+def index_add(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    *,
+    alpha: Operand = 1,
+    out: Tensor | None = None,
 ) -> Tensor:
-    """Add `alpha` times the entries of `source` along `dim` to those that `index` lists."""
+    """`input` plus `alpha` times the entries of `source`, where `index` lists along `dim`."""
     scaled = source if isinstance(alpha, int) and alpha == 1 else source * alpha
-    _index_write_(input, index, scaled, dim=dim, what="index_add", combine=Combine.SUM)
-    return input
+    return _write(
+        _index_write_, out, input, index, scaled, dim=dim, what="index_add", combine=Combine.SUM
+    )
 
 
-def index_copy_(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
-    """Write the entries of `source` along `dim` to those that `index` lists."""
-    _index_write_(input, index, source, dim=dim, what="index_copy")
-    return input
+@public
+def index_copy(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, *, out: Tensor | None = None
+) -> Tensor:
+    """`input` with the entries of `source` along `dim` in place of those that `index` lists."""
+    return _write(
+        _index_write_, out, input, index, source, dim=dim, what="index_copy", combine=None
+    )
 
 
-def index_fill_(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
-    """Set the entries along `dim` that `index` lists to `value`."""
+@public
+def index_fill(
+    input: Tensor, dim: int, index: Tensor, value: Operand, *, out: Tensor | None = None
+) -> Tensor:
+    """`input` with the entries along `dim` that `index` lists set to `value`."""
     check_representable("index_fill", value, input.dtype)
     if isinstance(value, Tensor) and value.requires_grad:  # an entry listed twice counts once
         listed = index.new_zeros(at_least_vector(input).size(dim), dtype=dtypes.bool_)
-        chosen = index_fill_(listed, 0, index, True)[at_least_vector(input)._positions(dim)]
-        return input.masked_fill_(chosen if input.ndim else chosen[0], value)
-    _index_write_(input, index, value, dim=dim, what="index_fill")
-    return input
+        chosen = listed.index_fill_(0, index, True)[at_least_vector(input)._positions(dim)]
+        return written(out, input.masked_fill(chosen if input.ndim else chosen[0], value))
+    return _write(_index_write_, out, input, index, value, dim=dim, what="index_fill", combine=None)
 
 
 @public
@@ -269,16 +313,14 @@ def masked_scatter(
     return written(out, x.contiguous().index_put((mask,), source.reshape(-1)[:needed]))
 
 
-scatter, scatter_add = _on_a_copy(scatter_), _on_a_copy(scatter_add_)
-index_add, index_copy, index_fill = map(_on_a_copy, (index_add_, index_copy_, index_fill_))
-
-
 @tensor_methods
 class ScatteringMethods:
-    scatter, scatter_, scatter_add, scatter_add_ = scatter, scatter_, scatter_add, scatter_add_
+    scatter, scatter_ = scatter, in_place(scatter)
+    scatter_add, scatter_add_ = scatter_add, in_place(scatter_add)
     scatter_reduce, scatter_reduce_ = scatter_reduce, in_place(scatter_reduce)
-    index_add, index_add_, index_copy, index_copy_ = index_add, index_add_, index_copy, index_copy_
-    index_fill, index_fill_ = index_fill, index_fill_
+    index_add, index_add_ = index_add, in_place(index_add)
+    index_copy, index_copy_ = index_copy, in_place(index_copy)
+    index_fill, index_fill_ = index_fill, in_place(index_fill)
     index_reduce, index_reduce_ = index_reduce, in_place(index_reduce)
     masked_scatter, masked_scatter_ = masked_scatter, in_place(masked_scatter)
     masked_select = masked_select

@@ -1,6 +1,6 @@
 """Order and rank. NaN counts as the largest value, and equal elements keep their order.
 
-NumPy finds the indices, and a gather of the values gives the derivative.
+A kernel finds the first few. For more, NumPy finds the indices, and a gather the values.
 """
 
 from __future__ import annotations
@@ -60,17 +60,24 @@ def _argsort(x: np.ndarray, *, dim: int, count: int, descending: bool) -> tuple[
 
 
 def _extent(x: Tensor, dim: int) -> int:
-    return (x.shape or (1,))[from_end(x, dim)]
+    shape = x._layout.shape
+    return tuple(shape or (1,))[shapes.wrap_dim(dim, len(shape))]
 
 
 def _order(x: Tensor, dim: int, descending: bool = False, count: int | None = None) -> Tensor:
-    found = _argsort(
-        widened(at_least_vector(x.detach())),
-        dim=from_end(x, dim),
-        count=_extent(x, dim) if count is None else count,
-        descending=bool(descending),
-    )
+    count = _extent(x, dim) if count is None else count
+    if x.ndim and count <= MOST_SELECTED:
+        return _first(x.detach(), dim, descending, count).indices
+    keys = widened(at_least_vector(x.detach()))
+    found = _argsort(keys, dim=from_end(x, dim), count=count, descending=bool(descending))
     return found if x.ndim or count == 0 else found.reshape(())
+
+
+def _first(x: Tensor, dim: int, descending: bool, count: int) -> Located:
+    """The first `count` elements in order."""
+    if x.ndim and count <= MOST_SELECTED:
+        return Located(*select_best(x, dim=from_end(x, dim), count=count, largest=bool(descending)))
+    return _at(x, dim, _order(x, dim, descending, count if x.ndim else 1))
 
 
 def _at(x: Tensor, dim: int, indices: Tensor, keepdim: bool = True) -> Located:
@@ -96,7 +103,7 @@ def sort(
     out: Outs = None,
 ) -> Located:
     """The elements in order along `dim`, and where they came from. It is always `stable`."""
-    return all_written(out, _at(input, dim, _order(input, dim, descending)))
+    return all_written(out, _first(input, dim, descending, _extent(input, dim)))
 
 
 def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -118,10 +125,7 @@ def topk(
     k = operator.index(k)
     if not 0 <= k <= _extent(input, dim):
         raise ShapeError(f"topk: k is {k}, but dimension {dim} has {_extent(input, dim)} elements.")
-    if input.ndim and k <= MOST_SELECTED:
-        best = select_best(input, dim=from_end(input, dim), count=k, largest=bool(largest))
-        return all_written(out, Located(*best))
-    return all_written(out, _at(input, dim, _order(input, dim, largest, k if input.ndim else 1)))
+    return all_written(out, _first(input, dim, largest, k))
 
 
 def _require_elements(name: str, x: Tensor, dim: int) -> None:

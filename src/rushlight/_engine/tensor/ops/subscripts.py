@@ -136,6 +136,17 @@ def _index(x: Tensor, *indices: Tensor, dims: shapes.Ints) -> Tensor:
 
 
 @composite
+def _index_flattened(x: Tensor, places: Tensor, *, dim: int, count: int) -> Tensor:
+    return _index(x.flatten(dim, dim + count - 1), places, dims=(dim,))
+
+
+def _masked(x: Tensor, dim: int, mask: Tensor) -> Tensor:
+    """One list of places is far quicker to make than one for each dimension of the mask."""
+    places = from_values(values_of(mask).ravel().nonzero()[0])
+    return _index_flattened(x, places, dim=dim, count=mask._layout.ndim)
+
+
+@composite
 def _index_put_(
     x: Tensor, values: Tensor, *indices: Tensor, dims: shapes.Ints, combine: Combine | None
 ) -> None:
@@ -204,12 +215,17 @@ class SubscriptMethods:
                 return select(self, 0, key)
             if type(key) is slice:
                 return _slice(self, 0, key)
+            if type(key) is Tensor and (of := key._layout).ndim:
+                if of.dtype is dtypes.int64:
+                    return _index(self, key, dims=(0,))
+                if of.dtype is dtypes.bool_ and of.shape == self._layout.shape:
+                    return _masked(self, 0, key)
         view, tensors = _viewed(self, key)
         if not tensors:
             return view.view_as(view) if view is self else view
         (dim, first), *others = tensors.items()
-        if first.dtype in _MASKS and not others:  # one list of places is far quicker to make
-            view, tensors = view.flatten(dim, dim + first.ndim - 1), {dim: first.flatten()}
+        if first.dtype in _MASKS and not others:
+            return _masked(view, dim, first)
         indices = _without_masks(tensors)
         return _index(view, *indices.values(), dims=tuple(indices))
 
