@@ -1,5 +1,6 @@
 """Train neural networks with PyTorch's API, on kernels generated from pure Python."""
 
+import os as _os
 import typing as _typing
 
 from rushlight import _lazy, accelerator, autograd, backends, cuda, nn, optim, utils, version
@@ -12,8 +13,10 @@ if _typing.TYPE_CHECKING:
     from rushlight import (
         amp,
         compiler,
+        distributed,
         distributions,
         func,
+        multiprocessing,
         onnx,
         profiler,
         serialization,
@@ -41,8 +44,10 @@ _lazy.watch(
     lazy=[
         "amp",
         "compiler",
+        "distributed",
         "distributions",
         "func",
+        "multiprocessing",
         "onnx",
         "profiler",
         "special",
@@ -67,5 +72,11 @@ _lazy.watch(
     },
 )
 _lazy.watch(f"{__name__}.cuda", lazy=["amp"])
-for _package in ("autograd", "linalg", "nn", "nn.functional", "nn.utils", "optim"):
+_lazy.watch(f"{__name__}.nn", lazy=["parallel"], borrowed={"parallel": ["DataParallel"]})
+for _package in ("autograd", "linalg", "nn.functional", "nn.utils", "optim"):
     _lazy.watch(f"{__name__}.{_package}")
+
+if _os.environ.keys() & {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"}:
+    from rushlight.distributed._job import become_rank as _become_rank
+
+    _become_rank()  # now, since scripts read RANK before they call anything

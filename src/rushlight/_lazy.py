@@ -38,9 +38,14 @@ _GROUPS = [
     (_NOT_YET, "Use func.jvp.", "autograd.forward_ad"),
     (
         _NOT_YET,
-        "One process uses all cores.",
-        "distributed multiprocessing nn.DataParallel nn.parallel utils.data.distributed "
-        "utils.data.DistributedSampler",
+        "There are collectives and DistributedDataParallel.",
+        "distributed.send distributed.recv distributed.isend distributed.irecv "
+        "distributed.all_to_all distributed.fsdp distributed.rpc distributed.tensor",
+    ),
+    (
+        _LEFT_OUT,
+        "Use multiprocessing.spawn for ranks, or Python's own, which copies tensors.",
+        "multiprocessing.Process multiprocessing.Pool multiprocessing.Queue",
     ),
     (_LEFT_OUT, "Use rushlight.compile.", "jit fx export _dynamo _inductor"),
     (

@@ -67,8 +67,11 @@ def test_pytorch_s_names_are_rushlight_s_modules(start):
         import torch.onnx, torch.distributed as dist, torch.multiprocessing as mp
         from torch.nn.parallel import DistributedDataParallel as DDP
         assert not dist.is_initialized() and not isinstance(torch.nn.ReLU(), DDP) and mp.cpu_count()
-        with pytest.raises(NotImplementedError, match="init_process_group: rushlight.distributed"):
-            dist.init_process_group("gloo")
+        with pytest.raises(NotImplementedError, match="rushlight.distributed.send is not in"):
+            dist.send(torch.ones(1), 1)
+        from torch.multiprocessing import Queue, anything
+        with pytest.raises(NotImplementedError, match="load: rushlight.hub is left out"):
+            torch.hub.load("a/b", "c")
 
         torch.save(torch.ones(1), file := io.BytesIO())
         print(torch.load(io.BytesIO(file.getvalue())).tolist())

@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from rushlight._as_torch.placeholders import add_placeholders
+from rushlight._as_torch.placeholders import add_placeholders, fill_gaps
 from rushlight._as_torch.versions import Version
 from rushlight._version import __version__
 
@@ -33,6 +33,7 @@ def _alias(name: str) -> None:
     for each, loaded in list(sys.modules.items()):
         if each == real or each.startswith(real + "."):
             sys.modules[name + each.removeprefix(real)] = loaded
+            fill_gaps(loaded)
 
 
 class _Aliases(Loader):

@@ -1,48 +1,49 @@
-"""Modules that scripts import at the top and use only if asked, such as `torch.distributed`.
+"""What scripts import at the top and use only if asked, such as `torch.hub`.
 
-Those that rushlight lacks can be imported, and so can any name from them. Using one is the error.
+Modules that rushlight lacks can be imported, and so can any name from them or from the modules for
+parallel training. Using one that is missing is the error.
 """
 
 import importlib
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from rushlight._lazy import ABSENT
 
-_OFTEN_UNUSED = "distributed hub multiprocessing nn.parallel utils.data.distributed utils.model_zoo"
-_AS_IN_PYTHON = (  # what sets up a loader's workers; PyTorch's processes and queues share tensors
-    "cpu_count current_process freeze_support get_all_start_methods get_context get_start_method "
-    "set_start_method"
-)
-_ANSWERED_NO = ("is_available", "is_initialized")
+_OFTEN_UNUSED = ("rushlight.hub", "rushlight.utils.model_zoo")
+_PARTIAL = ("rushlight.distributed", "rushlight.multiprocessing", "rushlight.nn.parallel")
 
 
-class _Placeholder(ModuleType):
-    def __init__(self, name: str) -> None:
-        super().__init__(name, ABSENT[name])
-        self.__spec__ = ModuleSpec(name, None)
+def _answer_any_name(module: ModuleType) -> None:
+    owner = module.__name__
 
-    def __getattr__(self, name: str) -> Any:
+    def placeholder(name: str) -> type:
         if name.startswith("_"):
-            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
-        if name in _ANSWERED_NO:
-            return lambda: False
-        if self.__name__ == "rushlight.multiprocessing" and name in _AS_IN_PYTHON.split():
-            return getattr(importlib.import_module("multiprocessing"), name)
+            raise AttributeError(f"module {owner!r} has no attribute {name!r}")
+        reason = ABSENT.get(f"{owner}.{name}") or ABSENT.get(owner, f"{owner} does not have it.")
 
-        def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-            raise NotImplementedError(f"{name}: {self.__doc__}")
+        def refuse(*args: object, **kwargs: object) -> NoReturn:
+            raise NotImplementedError(f"{name}: {reason}")
 
-        # A class, so that `isinstance(model, DistributedDataParallel)` can be asked.
-        return type(name, (), {"__new__": refuse, "__module__": self.__name__})
+        # A class, so that `isinstance(model, ...)` can be asked.
+        return type(name, (), {"__new__": refuse, "__module__": owner})
+
+    vars(module)["__getattr__"] = placeholder
+
+
+def fill_gaps(module: ModuleType) -> None:
+    """Give a module placeholders, if it is one that has only some of PyTorch's names."""
+    if module.__name__ in _PARTIAL:
+        _answer_any_name(module)
 
 
 def add_placeholders() -> None:
-    """Fill the gaps in rushlight's packages, for this process."""
-    for name in (f"rushlight.{each}" for each in _OFTEN_UNUSED.split()):
-        if name in ABSENT:
-            parent, _, child = name.rpartition(".")
-            sys.modules[name] = _Placeholder(name)
-            setattr(importlib.import_module(parent), child, sys.modules[name])
+    """Stand in for the modules that rushlight lacks, for this process."""
+    for name in filter(ABSENT.__contains__, _OFTEN_UNUSED):
+        parent, _, child = name.rpartition(".")
+        module = sys.modules[name] = ModuleType(name, ABSENT[name])
+        module.__spec__ = ModuleSpec(name, None)
+        _answer_any_name(module)
+        setattr(importlib.import_module(parent), child, module)

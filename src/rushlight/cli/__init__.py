@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from rushlight._version import __version__
 from rushlight.cli import info, predict, run, train
 from rushlight.cli.errors import CommandError
+from rushlight.distributed._environment import has_company
+from rushlight.distributed._job import end_job
 from rushlight.vision.idx import IdxError
 
 _COMMANDS = {"train": train, "predict": predict, "run": run, "info": info}
@@ -21,6 +23,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         summary = module.__doc__
         module.add_options(commands.add_parser(name, help=summary, description=summary))
     args = parser.parse_args(argv)
+    status = _run(args)
+    if status and has_company():
+        end_job(status)
+    return status
+
+
+def _run(args: argparse.Namespace) -> int:
     try:
         _COMMANDS[args.command].run(args)
     except (CommandError, IdxError, ImportError, OSError) as error:

@@ -55,7 +55,7 @@ class Keeper(Checkpoint):
 def read_checkpoint(path: Path) -> dict[str, Any]:
     """Load what `rushlight train` saved."""
     try:
-        saved = load(path)
+        saved = load(path, map_location="cpu")
     except (RuntimeError, pickle.UnpicklingError) as error:
         raise CommandError(str(error).removeprefix("load: ")) from None
     needed = {"model", "state_dict", "mean", "std"}

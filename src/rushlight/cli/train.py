@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import shlex
 import sys
 from collections.abc import Callable
@@ -16,6 +17,8 @@ from rushlight.cli.checkpoints import Keeper, check_destination, claim_path, rea
 from rushlight.cli.errors import CommandError
 from rushlight.cli.images import PICTURE_SIZE, Images, load_images
 from rushlight.cli.models import MODELS, build
+from rushlight.distributed._environment import has_company
+from rushlight.distributed._groups import whole_job
 from rushlight.nn import functional as F
 from rushlight.train import Callback, History, Schedule, StopOnNaN, accuracy, fit
 from rushlight.utils.data import DataLoader
@@ -49,13 +52,19 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     option("--optimizer", "the update rule; sgd is plain SGD", "adam", choices=OPTIMIZERS)
     option("--schedule", "how the rate moves", "one-cycle", choices=("one-cycle", "constant"))
     option("--seed", "fixes the weights and the shuffles", 0, type=options.seed, metavar="N")
+    option("--device", "cpu, cuda or cuda:N", "cpu", metavar="DEVICE")
     option("--out", "a folder, or a new .pt file", "runs", type=Path, metavar="PATH")
     parser.add_argument("--resume", type=Path, metavar="CHECKPOINT", help="go on with a saved run")
 
 
 def run(args: argparse.Namespace) -> None:
     """Train, test, save and plot."""
+    device = _device(args.device or "cpu")
+    args.leads = not has_company() or whole_job().rank == 0
     card, images = _resumed(args) if args.resume else _fresh(args)
+    if not args.leads:  # rank 0 does all the printing and saving
+        _fit(card, images, device, None, resume=False)
+        return
     path = args.resume or claim_path(args.out, card["model"])
     source = card["data"] or "the MNIST sample"
     doing = "Resuming" if args.resume else "Training"
@@ -64,7 +73,7 @@ def run(args: argparse.Namespace) -> None:
     )
     resume = f"rushlight train --resume {shlex.quote(str(path))}"
     try:
-        history = _fit(card, images, path, resume=bool(args.resume))
+        history = _fit(card, images, device, path, resume=bool(args.resume))
     except KeyboardInterrupt:
         if path.stat().st_size:
             print(f"Saved {path}. To go on: {resume}", file=sys.stderr)
@@ -87,9 +96,20 @@ def run(args: argparse.Namespace) -> None:
         print(f"For a plot of the curves: pip install 'rushlight[plot]', and then {resume}")
 
 
+def _device(name: str) -> rl.device:
+    """Ranks on one host that ask for "cuda" get a GPU each."""
+    try:
+        if name == "cuda" and has_company():
+            name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+        return rl.empty(0, device=name).device
+    except RuntimeError as error:
+        raise CommandError(f"--device {name}: {error}") from None
+
+
 def _fresh(args: argparse.Namespace) -> tuple[Card, Images]:
     args.out = args.out or Path("runs")
-    check_destination(args.out)
+    if args.leads:
+        check_destination(args.out)
     images = load_images(args.data or SAMPLE, args.size)
     samples = len(images.train.labels)
     # Little data must still give enough steps for the weights, and BatchNorm's means, to settle.
@@ -133,14 +153,14 @@ def _resumed(args: argparse.Namespace) -> tuple[Card, Images]:
     return card, images
 
 
-def _fit(card: Card, images: Images, path: Path, resume: bool) -> History:
+def _fit(card: Card, images: Images, device: rl.device, path: Path | None, resume: bool) -> History:
     recipe = argparse.Namespace(**card["recipe"])
     rl.manual_seed(recipe.seed)
-    model, train = build(card), images.train.dataset()
+    model, train = build(card).to(device), images.train.dataset()
     # A short last batch would be the noisiest step of all, and the one that the model is left with.
     batches = DataLoader(train, min(recipe.batch_size, len(train)), shuffle=True, drop_last=True)
     optimizer = OPTIMIZERS[recipe.optimizer][0](model.parameters(), lr=recipe.lr)
-    callbacks: list[Callback] = [StopOnNaN(), Keeper(path, card)]
+    callbacks: list[Callback] = [StopOnNaN(), *([Keeper(path, card)] if path else [])]
     if recipe.schedule == "one-cycle":
         steps = recipe.epochs * len(batches)
         cycle = optim.lr_scheduler.OneCycleLR(optimizer, recipe.lr, steps, cycle_momentum=False)

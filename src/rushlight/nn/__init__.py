@@ -1,5 +1,7 @@
 """Layers, losses and the `Module` class that models are built from."""
 
+import typing as _typing
+
 from rushlight.nn import attention, functional, init, modules, parameter, utils
 from rushlight.nn.modules.activation import *
 from rushlight.nn.modules.attention import *
@@ -24,3 +26,7 @@ from rushlight.nn.modules.sparse import *
 from rushlight.nn.modules.transformer import *
 from rushlight.nn.modules.transformer_layer import *
 from rushlight.nn.parameter import Buffer, Parameter
+
+if _typing.TYPE_CHECKING:
+    from rushlight.nn import parallel
+    from rushlight.nn.parallel import DataParallel

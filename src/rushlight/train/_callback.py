@@ -13,10 +13,12 @@ class Callback:
     """Acts at points of a training run. Override the methods that you need.
 
     Callbacks run by rising `order`, and otherwise as they were listed. Logs have order 1 and
-    checkpoints order 2, so that they record what the others did.
+    checkpoints order 2, so that they record what the others did. In a job of several ranks, a
+    callback whose `every_rank` is False runs on rank 0 alone, as those that write or print do.
     """
 
     order = 0
+    every_rank = True
 
     def on_fit_begin(self, run: Run) -> None:
         """Before the first step. A resumed run has been restored by now."""

@@ -31,7 +31,7 @@ class Checkpoint(Callback):
     the key "state_dict", and the entries of `extra` are saved beside them.
     """
 
-    order = 2
+    order, every_rank = 2, False
 
     def __init__(
         self,
@@ -89,6 +89,7 @@ class BestCheckpoint(Watcher):
     """
 
     order = 1  # before `Checkpoint`, which saves the best value
+    every_rank = False
 
     def __init__(
         self, path: str | os.PathLike[str], *, monitor: str | None = None, mode: str | None = None

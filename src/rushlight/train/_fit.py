@@ -4,9 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Literal
 
+from rushlight import distributed
+from rushlight.distributed._channel import Channel
+from rushlight.distributed._environment import has_company
+from rushlight.distributed._groups import whole_job
+from rushlight.distributed._objects import met
 from rushlight.nn import Module
+from rushlight.nn.parallel import DistributedDataParallel
+from rushlight.nn.parallel._reducer import Options
 from rushlight.optim import Optimizer
 from rushlight.optim.lr_scheduler import LRScheduler
 from rushlight.serialization import load
@@ -17,6 +24,7 @@ from rushlight.train._loop import Loop
 from rushlight.train._progress import Progress
 from rushlight.train._run import Run
 from rushlight.train._scoring import Metrics, Score, Scorer, check_batches
+from rushlight.train._shared_loop import SharedLoop
 
 
 def fit(
@@ -32,6 +40,7 @@ def fit(
     resume: bool | str | os.PathLike[str] | None = None,
     progress: bool = True,
     compile: bool = True,
+    parallel: Literal["split", "presplit", False] = "split",
 ) -> History:
     """Train `model` for `epochs` passes over `data`, and return what each epoch measured.
 
@@ -39,6 +48,9 @@ def fit(
     mean over the batch. With `loss=None` the model takes the whole batch and returns its loss.
     `valid` is evaluated after each epoch. `resume` names a file that `Checkpoint` wrote, or is
     True for the file of this run's own `Checkpoint`, if that exists yet.
+
+    The ranks of a job train together. With `parallel="split"` they all pass the same data, with
+    "presplit" each passes its own part, and with False each trains a model of its own.
 
     >>> import rushlight as rl
     >>> model, x = rl.nn.Linear(1, 1), rl.linspace(-1, 1, 8)[:, None]
@@ -56,13 +68,30 @@ def fit(
             f"fit: optimizer is {optimizer!r}, but must be one such as "
             "optim.Adam(model.parameters())."
         )
+    if parallel not in ("split", "presplit", False):
+        raise ValueError(f"fit: got {parallel=}, but needs 'split', 'presplit' or False.")
+    group, options = distributed.group.WORLD, Options()
+    if isinstance(model, DistributedDataParallel):  # unwrapped, its checkpoints suit any job
+        group, options = model.process_group or group, model._options
+        model = model.module
     scorer = Scorer(model, loss, metrics)
     if {id(param) for param in model.parameters()}.isdisjoint(map(id, optimizer._all_parameters())):
         raise ValueError("fit: the optimizer has none of the model's parameters.")
     ordered = _ordered([*callbacks, *([Progress()] if progress else [])])
     run = Run(scorer, optimizer, data, valid, epochs, ordered)
-    Loop(run, scorer, compile).train(_saved_state(resume, ordered))
+    if parallel and (channel := _channel(group)) and channel.size > 1:
+        saved = None if channel.rank else _saved_state(resume, ordered)
+        loop = SharedLoop(run, scorer, compile, channel, options, parallel == "presplit")
+        loop.train(met(channel, "the start of fit").bcast(saved))
+    else:
+        Loop(run, scorer, compile).train(_saved_state(resume, ordered))
     return run.history
+
+
+def _channel(group: distributed.ProcessGroup | None) -> Channel | None:
+    if group:
+        return group.channel
+    return whole_job() if has_company() else None
 
 
 def _check_passes(name: str, data: Any, epochs: int) -> None:
@@ -93,7 +122,7 @@ def _saved_state(resume: Any, callbacks: list[Callback]) -> dict[str, Any] | Non
             )
         if not (resume := paths[0]).exists():
             return None
-    state = load(resume)
+    state = load(resume, map_location="cpu")
     if not isinstance(state, dict) or not {"state_dict", "optimizer", "run"} <= state.keys():
         raise ValueError(f"fit: cannot resume from {resume}: train.Checkpoint did not write it.")
     return state

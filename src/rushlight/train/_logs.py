@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class CSVLogger(Callback):
     """Keep the history in a CSV file. It is written whole, so resuming repeats no row."""
 
-    order = 1
+    order, every_rank = 1, False
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
@@ -33,7 +33,7 @@ class CSVLogger(Callback):
 class TensorBoardLogger(Callback):
     """Log each epoch's numbers to `log_dir`, and "step_loss" after every `every_steps` steps."""
 
-    order = 1
+    order, every_rank = 1, False
 
     def __init__(
         self, log_dir: str | os.PathLike[str] | None = None, *, every_steps: int = 50

@@ -14,7 +14,7 @@ from rushlight._engine.api import Tensor
 from rushlight.optim import LBFGS
 from rushlight.train._callback import Callback
 from rushlight.train._run import Pass, Run
-from rushlight.train._scoring import Scorer, mean_scores
+from rushlight.train._scoring import Scorer, Totals, total_scores
 
 
 def _needs_closure(optimizer: Any) -> bool:
@@ -27,15 +27,17 @@ class Loop:
 
     def __init__(self, run: Run, scorer: Scorer, compile: bool) -> None:
         self.run, self.scorer = run, scorer
+        self.data, self.valid = run.data, run.valid
         step = self._step_by_closure if _needs_closure(run.optimizer) else self._step
-        self.step = rl.compile(step, disable=not compile)
-        self.score = rl.compile(scorer.__call__, disable=not compile)
+        self.step: Callable[[Any], Any] = rl.compile(step, disable=not compile)
+        self.score: Callable[[Any], Any] = rl.compile(scorer.__call__, disable=not compile)
         self.gradient_hooks = self._hooks("on_gradients")
         self.interrupted = False
         self.resumable = False  # whether model, optimizer and callbacks are at the same step
 
     def _hooks(self, name: str) -> list[Callable[[Run], None]]:
-        hooks = [getattr(callback, name) for callback in self.run.callbacks]
+        here = [each for each in self.run.callbacks if each.every_rank or not self.run.rank]
+        hooks = [getattr(callback, name) for callback in here]
         idle = getattr(Callback, name)
         return [hook for hook in hooks if getattr(hook, "__func__", None) is not idle]
 
@@ -68,18 +70,18 @@ class Loop:
                 self._notify("on_interrupt")
             self._notify("on_fit_end")
 
+    def _note_ctrl_c(self, number: int, frame: Any) -> None:
+        if self.interrupted:  # the second one does not wait
+            raise KeyboardInterrupt
+        self.interrupted = True
+
     @contextmanager
     def _deferring_ctrl_c(self) -> Iterator[None]:
-        def note(number: int, frame: Any) -> None:
-            if self.interrupted:  # the second one does not wait
-                raise KeyboardInterrupt
-            self.interrupted = True
-
         in_main_thread = threading.current_thread() is threading.main_thread()
         if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
             yield
             return
-        signal.signal(signal.SIGINT, note)
+        signal.signal(signal.SIGINT, self._note_ctrl_c)
         try:
             yield
         finally:
@@ -114,16 +116,16 @@ class Loop:
     def _steps(self, current: Pass) -> None:
         run, step, hooks = self.run, self.step, self._hooks("on_step_end")
         history, generator = run.history, rl.default_generator
-        batches: Iterable = run.data
+        batches: Iterable = self.data
         if current.marks:
-            batches = run._randomness.fast_forward(run.data, current.start, current.marks)
+            batches = run._randomness.fast_forward(self.data, current.start, current.marks)
             current.marks[-1] = generator._used  # it may have been saved before its hooks ended
         elif "lr" in (group := run.optimizer.param_groups[0]):
             current.lr = float(group["lr"])
         for batch in batches:
             self.resumable = False
             samples, scores = step(batch)
-            run.loss = scores[0] = scores[0].item()
+            run.loss = scores[0] = float(scores[0])
             current.totals.add(samples, scores)
             run.step += 1
             current.marks.append(generator._used)
@@ -138,6 +140,11 @@ class Loop:
         if not current.marks:
             raise ValueError(f"fit: data gave no batches in epoch {run.epoch}.")
 
+    def _backward(self, loss: Tensor, samples: int) -> Tensor:
+        """Returns the loss that the gradients are those of."""
+        loss.backward()
+        return loss
+
     def _differentiate(self, batch: Any) -> tuple[int, list[Any]]:
         samples, scores = self.scorer(batch)
         loss = scores[0]
@@ -146,7 +153,7 @@ class Loop:
                 f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
             )
             raise ValueError(f"fit: the loss must be a tensor of one element, but got {found}.")
-        loss.backward()
+        scores[0] = self._backward(loss, samples)
         for hook in self.gradient_hooks:
             hook(self.run)
         return samples, scores
@@ -171,16 +178,20 @@ class Loop:
 
     def _validate(self) -> dict[str, float]:
         run = self.run
-        if run.valid is None:
+        if self.valid is None:
             return {}
         before = run._randomness.get_state()
         self.resumable = True
         try:
-            means = mean_scores(self.scorer, self.score, self._until_interrupted(run.valid))
+            totals = total_scores(self.scorer, self.score, self._until_interrupted(self.valid))
         except KeyboardInterrupt:  # a resumed run validates from the start
             run._randomness.set_state(before)
             raise
-        return {f"valid_{name}": value for name, value in means.items()}
+        return {f"valid_{name}": value for name, value in self._joined(totals).means().items()}
+
+    def _joined(self, totals: Totals) -> Totals:
+        """Those of all ranks."""
+        return totals
 
     def _until_interrupted(self, batches: Iterable) -> Iterator:
         for batch in batches:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import time
 import warnings
@@ -23,23 +24,23 @@ def _bar(title: str, done: int, total: int | None) -> Any:
     return tqdm(desc=title, initial=done, total=total, leave=False, unit="step")
 
 
-def _length(data: Any) -> int | None:
+def _steps(run: Run) -> int | None:
     with suppress(TypeError):  # a loader over a stream has `__len__`, but no length
-        if isinstance(data, Sized):
-            return len(data)
+        if isinstance(run.data, Sized):
+            return math.ceil(len(run.data) / run._batches_dealt)
     return None
 
 
 class Progress(Callback):
     """Lines go to standard output. Only terminals and notebooks get the bar."""
 
-    order = 1
+    order, every_rank = 1, False
     _bar: Any = None
 
     def on_epoch_begin(self, run: Run) -> None:
         self._title, self._spoke_at = f"Epoch {run.epoch}/{run.epochs}", time.monotonic()
         if "ipykernel" in sys.modules or (sys.stdout.isatty() and sys.stderr.isatty()):
-            self._bar = _bar(self._title, run.batch, _length(run.data))
+            self._bar = _bar(self._title, run.batch, _steps(run))
 
     def on_step_end(self, run: Run) -> None:
         if self._bar is not None:

@@ -57,8 +57,13 @@ class Run:
 
     `model`, `optimizer`, `data`, `valid` and `epochs` are its arguments, and `history` will be its
     result. `epoch` counts from 1, `step` is the number of updates so far, and `loss` is the loss
-    of the latest. `logs` is the row of the latest epoch that has finished.
+    of the latest. `logs` is the row of the latest epoch that has finished. `rank` is this
+    process's number among the `world_size` that train together.
     """
+
+    rank, world_size = 0, 1
+    _batches_in_a_step = 1  # over all ranks
+    _batches_dealt = 1  # how many of `data`'s a step uses up
 
     def __init__(
         self,
@@ -119,6 +124,7 @@ class Run:
                 "loss": self.loss,
                 "random": self._randomness.get_state(),
                 "pass": self._pass and self._pass.state_dict(),
+                "batches_in_a_step": self._batches_in_a_step,
                 "callbacks": {key: state for key, state in callbacks.items() if state},
             },
         }
@@ -127,6 +133,9 @@ class Run:
         """Go to where `state_dict` was taken."""
         saved = state["run"]
         self._pass = saved["pass"] and Pass.restored(self._names, saved["pass"])
+        regrouped = saved.get("batches_in_a_step", 1) != self._batches_in_a_step
+        if regrouped and self._pass and not self._pass.awaits_validation:
+            self._pass = None  # its steps were other steps, so the epoch starts again
         self.model.load_state_dict(state["state_dict"])
         self.optimizer.load_state_dict(state["optimizer"])
         self.history.rows = copy.deepcopy(state["history"])

@@ -11,6 +11,8 @@ import numpy as np
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
 from rushlight.nn import Module
+from rushlight.nn.parallel._trees import mapped, moved
+from rushlight.optim.optimizer import is_placeholder
 from rushlight.train._history import BOOKKEEPING
 from rushlight.utils.data import Dataset, IterableDataset
 
@@ -104,9 +106,13 @@ class Scorer:
             raise ValueError("metrics need the model's output, but with loss=None it gives a loss.")
         self.model, self.loss, self.metrics = model, loss, list(named.values())
         self.names = ["loss", *named]
+        first = next((x for x in model.parameters() if not is_placeholder(x)), None)
+        self.device = None if first is None or first.device.type == "cpu" else first.device
 
     def __call__(self, batch: Any) -> tuple[int, list[Any]]:
         """The number of samples, and the scores."""
+        if self.device:
+            batch = moved(mapped(_as_tensor, batch), self.device)
         if self.loss is None:
             return _samples_in(batch) or 1, [self._own_loss(batch)]
         if not isinstance(batch, (tuple, list)) or len(batch) < 2:
@@ -150,6 +156,8 @@ class Totals:
         self.samples += samples
 
     def means(self) -> dict[str, float]:
+        if not self.samples:
+            raise ValueError("there are no batches to evaluate.")
         return {name: x / self.samples for name, x in zip(self.names, self.sums, strict=True)}
 
 
@@ -167,15 +175,13 @@ def evaluating(model: Module) -> Iterator[None]:
             module.training = mode
 
 
-def mean_scores(scorer: Scorer, score: Callable[[Any], Any], data: Iterable) -> dict[str, float]:
+def total_scores(scorer: Scorer, score: Callable[[Any], Any], data: Iterable) -> Totals:
     """Evaluate over `data` by `score`, the compiled form of `scorer`."""
     totals = Totals(scorer.names)
     with evaluating(scorer.model):
         for batch in data:
             totals.add(*score(batch))
-    if not totals.samples:
-        raise ValueError("there are no batches to evaluate.")
-    return totals.means()
+    return totals
 
 
 def evaluate(
@@ -184,4 +190,4 @@ def evaluate(
     """The mean loss and metrics over batches of `data`, as `fit` measures them for `valid`."""
     check_batches("evaluate", "data", data)
     scorer = Scorer(model, loss, metrics)
-    return mean_scores(scorer, rl.compile(scorer.__call__), data)
+    return total_scores(scorer, rl.compile(scorer.__call__), data).means()

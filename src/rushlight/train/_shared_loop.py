@@ -1,0 +1,97 @@
+"""The training loop on several ranks, which take every step and every decision together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from rushlight import distributed
+from rushlight._engine import api as rl
+from rushlight._engine.api import Tensor
+from rushlight.distributed._channel import Channel
+from rushlight.distributed._objects import met
+from rushlight.nn.parallel._reducer import Options, Reducer
+from rushlight.train._loop import Loop
+from rushlight.train._run import Run
+from rushlight.train._scoring import Scorer, Totals
+from rushlight.train._shares import Dealt, Share, Split, sampler_of, shares_of
+
+
+class SharedLoop(Loop):
+    """Each rank's loss counts by its samples, so a step is that of the joined batch."""
+
+    def __init__(
+        self,
+        run: Run,
+        scorer: Scorer,
+        compile: bool,
+        channel: Channel,
+        options: Options,
+        presplit: bool,
+    ) -> None:
+        run.rank, run.world_size = channel.rank, channel.size
+        super().__init__(run, scorer, compile)
+        self.channel, self.group = channel, distributed.ProcessGroup(channel, "mpi")
+        self.data = shares_of(run.data, channel, presplit)
+        run._batches_in_a_step = 1 if isinstance(self.data, Split) else channel.size
+        run._batches_dealt = channel.size if isinstance(self.data, Dealt) else 1
+        if run.valid is not None:
+            self.valid = shares_of(run.valid, channel, presplit, exact=True)
+        known = set(run.model.parameters())
+        others = [param for param in run.parameters() if param not in known]  # a loss's, say
+        self.reducer = Reducer(run.model, channel, options, others)
+        self.reducer.copy_from(0)
+        self.own_step, self.step = self.step, self._joint_step
+        self.own_score, self.score = self.score, self._counted_score
+        self.counts = True
+        self.signalled = False
+
+    def _joined(self, totals: Totals) -> Totals:
+        joined = Totals(totals.names)
+        everyones = met(self.channel, "fit's scores").allgather((totals.samples, totals.sums))
+        for samples, sums in everyones:
+            joined.samples += samples
+            joined.sums = [a + b for a, b in zip(joined.sums, sums, strict=True)]
+        return joined
+
+    def _joint_step(self, share: Share) -> tuple[int, list[Any]]:
+        batch, self.counts = share
+        own, scores = Totals(self.scorer.names), self.own_step(batch)
+        if self.counts:
+            own.add(*scores)
+        joined = self._joined(own)
+        return joined.samples, list(joined.means().values())
+
+    def _counted_score(self, share: Share) -> tuple[int, list[Any]]:
+        batch, counts = share
+        return self.own_score(batch) if counts else (0, [])
+
+    def _backward(self, loss: Tensor, samples: int) -> Tensor:
+        own = samples * self.counts
+        value = loss.detach().reshape(()).double()
+        sums = rl.stack([rl.ones_like(value), value]) * own
+        distributed.all_reduce(sums, group=self.group)
+        with self.reducer.watching():
+            weighted = loss * (own * self.channel.size / sums[0]).to(loss.dtype)
+        weighted.backward()
+        return (sums[1] / sums[0]).to(loss.dtype)  # a line search must go alike on all ranks
+
+    def _note_ctrl_c(self, number: int, frame: Any) -> None:
+        if self.signalled:
+            raise KeyboardInterrupt
+        self.signalled = True
+
+    def _hooks(self, name: str) -> list[Callable[[Run], None]]:
+        return super()._hooks(name) + [self._agree] * (name != "on_gradients")
+
+    def _agree(self, run: Run) -> None:
+        """What stops one rank stops all, at the same point."""
+        own = self.signalled, run.history.stopped
+        signalled, reasons = zip(*met(self.channel, "fit's callbacks").allgather(own), strict=True)
+        self.interrupted = any(signalled)
+        run.history.stopped = next(filter(None, reasons), None)
+
+    def _epoch(self, saved: dict[str, Any] | None) -> None:
+        if (sampler := sampler_of(self.run.data)) is not None:
+            sampler.set_epoch(len(self.run.history.rows))
+        super()._epoch(saved)

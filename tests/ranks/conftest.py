@@ -1,0 +1,1 @@
+collect_ignore = ["checks"]  # only a rank can import these
