@@ -216,6 +216,10 @@ def _arrange(loop: Loop, views: list[View]) -> tuple[Ints, list[Ints]]:
     crosswise = [each.index(1) for each in merged if each[-1] > 1 and 1 in each]
     if crosswise and all(store.is_plain for store in loop.stores):
         dims.insert(-1, dims.pop(crosswise[0]))  # make it the rows, to transpose in registers
+    for target in (store.view for store in loop.stores if store.offset and len(shape) > 1):
+        *_, row, lane = merged[distinct.index(target.strides)]
+        if not row and 0 < target.reach < lane and shape[-2] >= loop_kernel.BLOCK_ROWS:
+            dims[-2:] = dims[-1], dims[-2]  # stay in the run of memory that the indices cover
     padding = max(0, 2 - len(shape))
     arranged = {
         old: (0,) * padding + tuple([new[dim] for dim in dims])
