@@ -12,6 +12,7 @@ LAYERS = [
     ((4, 64, 32, 32), (64, 64, 3, 3), 1),
     ((3, 40, 13, 10), (70, 40, 3, 3), 0),
     ((16, 256, 4, 4), (200, 256, 3, 3), 1),
+    ((1, 260, 7, 8), (250, 260, 3, 3), 1),
     ((2, 27, 15, 22), (150, 27, 3, 3), (2, 3)),
     ((2, 24, 7, 13, 11), (26, 24, 3, 3, 3), 1),
 ]
@@ -60,7 +61,7 @@ def test_output_and_gradients_are_accurate(layer, wrap):
 @over_layers
 def test_an_infinity_reaches_only_what_sees_it(layer):
     arrays = operands(layer)
-    arrays[0][1, 2, ..., 3, 3] = np.inf
+    arrays[0][-1, 2, ..., 3, 3] = np.inf
     for ours, exact in zip(
         convolve(rl, layer, arrays), convolve(torch, layer, arrays), strict=True
     ):

@@ -52,6 +52,29 @@ large(
     real(777, 300),
     real(777),
 )
+large(
+    "few rows and a large weight",
+    lambda fw, x, w, b: [
+        fw.nn.functional.linear(x[:4], w),
+        fw.nn.functional.linear(x[:17, :700], w[:, 3:703], b),
+        fw.nn.functional.linear(x.view(2, 35, -1)[:, :33], w, b),
+        fw.addmm(x[:, :301], x, w.T),
+    ],
+    real(70, 1501),
+    real(301, 1501),
+    real(301),
+)
+large(
+    "few windows and a large weight",
+    lambda fw, x, w, b: [
+        fw.nn.functional.conv2d(x, w, b, stride=2, padding=1),
+        fw.nn.functional.conv2d(x[:1], w, dilation=2),
+        fw.nn.functional.conv1d(x[..., 0], w.flatten(2), b),
+    ],
+    real(2, 70, 11, 9),
+    real(150, 70, 3, 3),
+    real(150),
+)
 large("one row", lambda fw, x, w: x @ w, real(1, 300), real(300, 777))
 for depth in (64, 33):
     sample(

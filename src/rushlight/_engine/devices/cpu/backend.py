@@ -9,6 +9,7 @@ from .by_rows import schedule_rows
 from .loops import schedule_loop
 from .matmul import schedule_contraction
 from .schedule import Amount, Schedule, at_most
+from .skinny import gains_by_turning, schedule_turned
 from .winograd import schedule_winograd
 
 
@@ -17,7 +18,7 @@ def schedule_step(s: Schedule, step: Step) -> None:
     if isinstance(step, Loop):
         schedule_loop(s, step)
     elif isinstance(step, Contraction):
-        schedule_contraction(s, step)
+        (schedule_turned if gains_by_turning(step) else schedule_contraction)(s, step)
     elif isinstance(step, (Convolution3x3, FilterGradient3x3)):
         with schedule_winograd(s, step):
             _schedule_in_place_of(s, step, step.directly())

@@ -16,7 +16,7 @@ from ...kernels.target import host
 from ...kernels.templates import Contraction
 from . import caches, loop_kernel
 from .loops import copy_block
-from .matmul_kernel import MOST_ROWS, multiply, tiles
+from .matmul_kernel import MOST_ROWS, multiply, pack_transposed, tiles
 from .schedule import Affine, Amount, Block, Schedule
 
 _TASK_FLOPS = 1 << 20
@@ -75,6 +75,7 @@ def multiply_block(
     size: tuple[Amount, Amount, Amount],
     panel: int,
     pairs: bool = False,
+    streams_a: bool = False,
     **options: Amount,
 ) -> None:
     """Multiply (rows, depth) by (depth, columns) on the current thread. See `multiply`."""
@@ -84,8 +85,19 @@ def multiply_block(
     plain |= {"a": a.address, "a_row": a.pitch, "b": b.address, "b_row": b.pitch, "panel": panel}
     plain |= {"out": out.address, "out_row": out.pitch}
     plain |= dict(zip(("rows", "run", "columns"), size, strict=True))
-    most_rows = 2 if isinstance(size[0], int) and size[0] <= 2 else MOST_ROWS
-    s.call(multiply(of, pairs, most_rows), **(plain | options))
+    most_rows = round_up(size[0], 2) if isinstance(size[0], int) and size[0] <= 4 else MOST_ROWS
+    s.call(multiply(of, pairs, most_rows, streams_a), **(plain | options))
+
+
+def pack(
+    s: Schedule, of: dtype, source: Affine, strides: Ints, size: tuple[Amount, Amount], to: Matrix
+) -> None:
+    """Copy a matrix on the current thread. The rows of `to` must have room for whole vectors."""
+    if strides[0] == 1 and strides[1] > 1:
+        runs = {"source": source, "length": size[0], "count": size[1], "pitch": strides[1]}
+        s.call(pack_transposed(of), packed=to.address, packed_row=to.pitch, **runs)
+    else:
+        copy_block(s, of, size, (source, strides), (to.address, (to.pitch, 1)))
 
 
 def even_step(extent: int, most: int, multiple: int = 1) -> int:
@@ -187,6 +199,7 @@ class _Product:
                     size,
                     self.panel,
                     self.step.a.dtype is not self.dtype,
+                    streams_a=False,
                     **options,
                 )
 
@@ -209,9 +222,9 @@ class _Product:
     def _packed(
         self, source: Affine, strides: Ints, size: tuple[Amount, Amount], pitch: int
     ) -> Matrix:
-        packed = self.s.scratch(self.dtype, self.depth_step * self.unit * pitch)
-        copy_block(self.s, self.dtype, size, (source, strides), (packed, (pitch, 1)))
-        return Matrix(packed, pitch)
+        packed = Matrix(self.s.scratch(self.dtype, self.depth_step * self.unit * pitch), pitch)
+        pack(self.s, self.dtype, source, strides, size, packed)
+        return packed
 
 
 def schedule_contraction(s: Schedule, step: Contraction) -> None:

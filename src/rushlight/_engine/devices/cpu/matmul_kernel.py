@@ -10,7 +10,7 @@ from ...kernels.jit import kernel
 from ...kernels.language import Kernel
 from ...kernels.memory import Pointer, Variable
 from ...kernels.target import Target
-from ...kernels.values import Value, add_pair_products, fma, minimum, where
+from ...kernels.values import Value, add_pair_products, fma, minimum, transposed, where
 from .caches import LINE_BYTES
 
 MOST_ROWS = 8
@@ -31,13 +31,14 @@ def tiles(target: Target) -> list[Tile]:
 
 
 @kernel
-def multiply(k: Kernel, of: dtype, pairs: bool, most_rows: int) -> None:
+def multiply(k: Kernel, of: dtype, pairs: bool, most_rows: int, streams_a: bool) -> None:
     """`out = a @ b`, plus `out` if `accumulate`, or else plus `addend` unless null or skipped.
 
     `a` is read where it lies. Its row `i` starts at `row_table[i]`, or without a table at
     `i * a_row`. Its depth is `segments` runs of `run` elements `a_depth` apart, and segment `j`
     starts at `segment_table[j]`. The rows of `b`, `out` and `addend` are contiguous.
-    With `pairs`, the bits of each element of `a` and `b` are two bfloat16.
+    With `pairs`, the bits of each element of `a` and `b` are two bfloat16. With `streams_a`,
+    `a` comes from memory in one segment, and each tile fetches the rows of the next.
     """
     lanes, add_product = k.target.lanes(of), add_pair_products if pairs else fma
     family = [tile._replace(rows=min(tile.rows, most_rows)) for tile in tiles(k.target)]
@@ -50,11 +51,12 @@ def multiply(k: Kernel, of: dtype, pairs: bool, most_rows: int) -> None:
         unmasked = (width == whole) & (not k.target.cheap_masks)
         if not k.target.cheap_masks:
             with k.when(unmasked):
-                _panel(k, of, add_product, family[-1], left.value, None)
+                _panel(k, of, add_product, family[-1], left.value, None, streams_a)
         for tile in family:
             in_last = width - (tile.vectors - 1) * lanes
             with k.when((in_last - 1).below(lanes) & ~unmasked):
-                _panel(k, of, add_product, tile, left.value, k.first_lanes(in_last, lanes))
+                mask = k.first_lanes(in_last, lanes)
+                _panel(k, of, add_product, tile, left.value, mask, streams_a)
         left.value += panel
 
 
@@ -65,6 +67,7 @@ def _panel(
     tile: Tile,
     left: Value,
     last_mask: Value | None,
+    streams_a: bool,
 ) -> None:
     lanes = k.target.lanes(of)
     masks = [*[None] * (tile.vectors - 1), last_mask]
@@ -95,8 +98,12 @@ def _panel(
                     factor = start[offset.value].spread(lanes)
                     for total, values in zip(row_sums, across, strict=True):
                         total.value = add_product(factor, values, total.value)
-                k.pointer_to(ahead.value, of).prefetch()
-                ahead.value += ahead_step
+                if streams_a:  # the rows take turns
+                    turn = (offset.value & (MOST_ROWS - 1)) + tile.rows
+                    (starts[0] + (turn * k.argument("a_row") + offset.value)).prefetch()
+                else:
+                    k.pointer_to(ahead.value, of).prefetch()
+                    ahead.value += ahead_step
                 offset.value += k.argument("a_depth")
                 b.value += k.argument("b_row") * of.itemsize
         with k.when(addend != 0):
@@ -125,3 +132,25 @@ def _row_starts(k: Kernel, a: Pointer, numbers: list[Value]) -> list[Pointer]:
         for start, number in zip(starts, numbers, strict=True):
             start.value = (a + k.pointer("row_table", int64)[number]).address
     return [k.pointer_to(start.value, a.dtype) for start in starts]
+
+
+@kernel
+def pack_transposed(k: Kernel, of: dtype) -> None:
+    """Turn `count` runs of `length` elements, `pitch` apart, into the columns of `packed`.
+
+    Its rows are `packed_row` apart, and are written in whole vectors. Runs are read a few at a
+    time and to their ends, which is the order that memory serves fastest.
+    """
+    lanes = k.target.lanes(of)
+    count, length, pitch, packed_row = k.arguments("count", "length", "pitch", "packed_row")
+    with k.loop(count, step=lanes) as first:
+        runs = [
+            k.pointer("source", of) + minimum(count - 1, first + n) * pitch for n in range(lanes)
+        ]
+        for start, mask in k.vectors(length, lanes):
+            square = transposed([(run + start).load(lanes, mask) for run in runs])
+            for run in runs:
+                (run + (start + lanes * pitch)).prefetch()
+            for n in reversed(range(lanes)):  # rows past the end land on the last, before it does
+                row = minimum(length - 1, start + n)
+                (k.pointer("packed", of) + (row * packed_row + first)).store(square[n])

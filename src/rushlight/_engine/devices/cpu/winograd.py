@@ -20,7 +20,7 @@ from ...kernels.steps import Combine
 from ...kernels.templates import Convolution3x3, FilterGradient3x3
 from . import caches, loop_kernel
 from .loops import copy_block
-from .matmul import Matrix, even_step, multiply_block, panel_for
+from .matmul import Matrix, even_step, multiply_block, pack, panel_for
 from .schedule import Affine, Amount, Block, Schedule
 from .winograd_kernel import (
     OUTPUTS,
@@ -149,10 +149,13 @@ class _Layer:
     def spread_filters(self, rows: Block, most_rows: int, panel: Block, planes: _Planes) -> None:
         s, taps, width = self.s, TAPS * TAPS, self.panel
         packed = s.scratch(float32, most_rows * taps * width)
-        size = taps, rows.size, panel.size
-        copy_block(
-            s, float32, size, self._filter_block(rows, panel), (packed, (width, taps * width, 1))
-        )
+        source, strides = block = self._filter_block(rows, panel)
+        if strides[:2] == (1, taps):  # as a weight is usually stored: each filter is one run
+            size = rows.size * taps, panel.size
+            pack(s, float32, source, (1, strides[2]), size, Matrix(packed, width))
+        else:
+            extents = taps, rows.size, panel.size
+            copy_block(s, float32, extents, block, (packed, (width, taps * width, 1)))
         first, pitch = (
             (packed + (taps - 1) * width, -width) if self.step.flipped else (packed, width)
         )
@@ -221,9 +224,8 @@ def _convolve_blocks_of_tiles(layer: _Layer) -> None:
 def _convolve_blocks_of_filters(layer: _Layer) -> None:
     s, depth = layer.s, even_step(layer.inputs, 64, 16)
     inputs = layer.spread_all("inputs", depth)
-    count = even_step(
-        layer.tiles, ceil_div(layer.tiles, ceil_div(s.threads, layer.panels)), layer.tile_rows
-    )
+    share = ceil_div(layer.tiles, ceil_div(s.threads, layer.panels))
+    count = min(even_step(layer.tiles, share, layer.tile_rows), layer.tiles)
     with s.parallel((layer.outputs, layer.panel), (layer.tiles, count)) as (panel, tiles):
         filters, sums = _Planes.of(s, depth, layer.panel), _Planes.of(s, count, layer.panel)
         with s.serial(layer.inputs, depth) as rows:

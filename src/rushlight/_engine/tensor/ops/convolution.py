@@ -14,6 +14,7 @@ from typing import Any
 
 from ...core import dtypes, options
 from ...core.shapes import round_up
+from ...devices.cpu.skinny import is_skinny
 from ...kernels.target import host
 from ...kernels.values import Value, fma
 from ..dispatch import composite
@@ -57,6 +58,11 @@ def _filtered(windows: Tensor, filters: Tensor, bias: Tensor | None) -> Tensor:
     """(N, *outputs, *taps, C) times (groups, *taps, inputs, outputs), as (N, *outputs, C)."""
     groups, *taps, inputs, outputs = filters.shape
     if groups == 1:
+        places, stored = math.prod(windows.shape[: len(taps) + 1]), filters[0].movedim(-2, 0)
+        if stored.movedim(-1, 0).is_contiguous() and is_skinny(
+            places, inputs * math.prod(taps), outputs, filters.element_size()
+        ):  # few windows follow the weight's order of channels and taps, so that it need not move
+            return contract(windows.movedim(-1, len(taps) + 1), stored, bias, depth=len(taps) + 1)
         return contract(windows, filters[0].contiguous(), bias, depth=len(taps) + 1)
     if inputs == outputs == 1:
         weights = filters[..., 0, 0].movedim(0, -1).contiguous()

@@ -19,6 +19,8 @@ from .windows import Axes, Axis, channels_adjacent, patches
 LEAST_CHANNELS = 12
 _TRANSFORM_COST = 260
 """What a vector of a tile or a filter costs to transform, in multiply-adds."""
+_PACKING_COST = 100
+"""What the direct method spends on bringing a vector of filters and their windows into line."""
 
 
 def applies(of: dtypes.dtype, axes: Axes, groups: int, inputs: int, outputs: int) -> bool:
@@ -41,10 +43,8 @@ def pays_off(images: int, axes: Axes, inputs: int, outputs: int) -> bool:
     )
     tiles = images * ceil_div(down.outputs, 4) * ceil_div(across.outputs, 4)
     transforms = _TRANSFORM_COST * (tiles * (wide + tall) + inputs * wide)
-    return (
-        36 * tiles * inputs * wide + transforms
-        < 0.8 * 9 * images * down.outputs * across.outputs * inputs * wide
-    )
+    directly = (9 * images * down.outputs * across.outputs + _PACKING_COST) * inputs * wide
+    return 36 * tiles * inputs * wide + transforms < 0.8 * directly
 
 
 class _Convolve(Primitive):
