@@ -172,7 +172,11 @@ class Module(Conversion, Stateful):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
+        if "_hooked" not in state and any(state.get(name) for name in _HOOK_TABLES):
+            raise RuntimeError(  # only PyTorch's state lacks the flag, and its hooks differ
+                f"a {type(self).__name__} has PyTorch's hooks. Remove them, or save a state_dict()."
+            )
+        self.__dict__.update({"_hooked": False} | state)
         self.__dict__.update({name: Registry(self, state[name]) for name in _REGISTRIES})
 
     # Walking the tree

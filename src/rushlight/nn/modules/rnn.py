@@ -76,6 +76,13 @@ class RNNBase(_Recurrent):
                     self.register_parameter(names[role], new_parameter(shape, device, dtype))
         self.reset_parameters()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_weight_names" not in state:  # PyTorch saved it
+            self._weight_names = [
+                {name.partition("_l")[0]: name for name in names} for names in state["_all_weights"]
+            ]
+
     def _check_settings(self) -> None:
         name, dropout = type(self).__name__, self.dropout
         for setting in ("input_size", "hidden_size", "num_layers"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from rushlight._engine.api import Tensor
 from rushlight.nn import functional as F
@@ -114,6 +114,9 @@ class RNNCell(RNNCellBase):
         self.mode = rnn_mode(nonlinearity)
         self.nonlinearity = nonlinearity
         super().__init__(input_size, hidden_size, bias, device, dtype)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"mode": rnn_mode(state["nonlinearity"])} | state)  # PyTorch has none
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
         return self._step(input, hx, 1)[0]
