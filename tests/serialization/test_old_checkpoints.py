@@ -1,6 +1,7 @@
 """Checkpoints that released versions wrote keep loading.
 
 `checkpoints/<version>.pt` is `rushlight.save(checkpoint(*trained(2)), path)` under that version.
+`checkpoints/<version>/` has what `write_other_kinds` wrote.
 """
 
 from pathlib import Path
@@ -40,3 +41,25 @@ def test_training_resumes(lib):
     for path in FILES:
         resumed = trained(2, lib, lib.load(path))
         assert_same(checkpoint(*resumed)[0], checkpoint(*trained(4))[0])
+
+
+def every_dtype():
+    names = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64"
+    return {x: rushlight.arange(6).view(2, 3).to(getattr(rushlight, x)).t() for x in names.split()}
+
+
+def write_other_kinds(folder):
+    rushlight.save(every_dtype(), folder / "dtypes.pt")
+    rushlight.save(every_dtype(), folder / "dtypes.safetensors")
+    rushlight.save(every_dtype(), folder / "dtypes-older.pt", _use_new_zipfile_serialization=False)
+    rushlight.save(trained(2)[0], folder / "module.pt")
+
+
+@pytest.mark.parametrize("folder", sorted(FILES[0].parent.glob("*/")), ids=lambda path: path.name)
+def test_other_kinds_of_file(folder):
+    for name in ("dtypes.pt", "dtypes.safetensors", "dtypes-older.pt"):
+        loaded = rushlight.load(folder / name)
+        for key, tensor in every_dtype().items():
+            assert (loaded[key].dtype, loaded[key].tolist()) == (tensor.dtype, tensor.tolist())
+    module, x = rushlight.load(folder / "module.pt", weights_only=False), noise(rushlight, 4, 3)
+    assert_same(module.eval()(x), trained(2)[0].eval()(x))

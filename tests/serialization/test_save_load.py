@@ -1,7 +1,10 @@
 """Round trips through `save` and `load`, and exchange with PyTorch."""
 
+import gzip
 import io
 import os
+import subprocess
+import sys
 import zipfile
 from collections import OrderedDict
 
@@ -15,14 +18,24 @@ import rushlight as rl
 DTYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64".split()  # noqa: SIM905
 
 
-@pytest.fixture(params=[(rl, rl), (rl, torch), (torch, rl)], ids=["ours", "to-torch", "from-torch"])
+ROUTES = {
+    "ours": (rl, rl, "zip"),
+    "to-torch": (rl, torch, "zip"),
+    "from-torch": (torch, rl, "zip"),
+    "from-torch-mapped": (torch, rl, "mapped"),
+    "to-torch-older": (rl, torch, "older"),
+    "from-torch-older": (torch, rl, "older"),
+}
+
+
+@pytest.fixture(params=ROUTES)
 def route(request, tmp_path):
     """The framework that writes, the one that reads, and a function that does both."""
-    writer, reader = request.param
+    writer, reader, form = ROUTES[request.param]
 
     def carry(obj):
-        writer.save(obj, tmp_path / "file.pt")
-        return reader.load(tmp_path / "file.pt")
+        writer.save(obj, tmp_path / "file.pt", _use_new_zipfile_serialization=form != "older")
+        return reader.load(tmp_path / "file.pt", mmap=form == "mapped")
 
     return writer, reader, carry
 
@@ -42,6 +55,13 @@ def test_every_dtype_and_layout(route, name):
 def test_plain_data(route):
     _, _, carry = route
     sent = {"a": [1, 2.5, None, (True, "é")], 3: {4}, "b": b"\xff\0", "c": 1j, "d": 2**70}
+    assert carry(sent) == sent
+
+
+def test_large_plain_data_is_within_the_safe_loaders_allowance(route):
+    _, _, carry = route
+    keys = [(n, "a name that is shared" * 5) for n in range(30)]
+    sent = [bytearray(1 << 20), set(range(40_000)), [dict.fromkeys(keys) for _ in range(500)]]
     assert carry(sent) == sent
 
 
@@ -119,6 +139,76 @@ def test_file_object_after_a_prefix(protocol):
     assert rl.load(file)["x"].tolist() == [0, 1, 2]
 
 
+@pytest.mark.parametrize("reader", [rl, torch])
+def test_streams_that_cannot_go_back(tmp_path, reader):
+    for opener, mode in ((gzip.open, "wb"), (open, "ab")):
+        with opener(tmp_path / mode, mode) as file:
+            rl.save(rl.arange(3), file)
+        with opener(tmp_path / mode, "rb") as file:
+            assert reader.load(io.BytesIO(file.read())).tolist() == [0, 1, 2]
+
+
+def test_stream_that_takes_a_little_at_a_time():
+    class Slow(io.BytesIO):
+        def write(self, content):
+            return super().write(content[:7])
+
+    rl.save(rl.arange(30), file := Slow())
+    assert rl.load(io.BytesIO(file.getvalue())).tolist() == list(range(30))
+
+
+@pytest.mark.parametrize("weights_only", [True, False])
+def test_older_format_holds_one_checkpoint_after_another(tmp_path, weights_only):
+    with open(tmp_path / "file.pt", "w+b") as file:
+        for count in (2, 3):
+            torch.save(torch.arange(count), file, _use_new_zipfile_serialization=False)
+        file.seek(0)
+        loaded = [rl.load(file, weights_only=weights_only).tolist() for _ in range(2)]
+    assert loaded == [[0, 1], [0, 1, 2]]
+    with pytest.raises(RuntimeError, match="mmap=True needs the zip format"):
+        rl.load(tmp_path / "file.pt", mmap=True)
+
+
+def test_pytorchs_version_and_files_without_checksums(tmp_path):
+    torch.serialization.set_crc32_options(False)
+    try:
+        torch.save([torch.__version__, torch.arange(3)], tmp_path / "file.pt")
+    finally:
+        torch.serialization.set_crc32_options(True)
+    version, values = rl.load(tmp_path / "file.pt")
+    assert (version, values.tolist()) == (str(torch.__version__), [0, 1, 2])
+
+
+def test_checkpoint_that_was_compressed_afterwards(tmp_path):
+    rl.save(rl.arange(5000), tmp_path / "file.pt")
+    with (
+        zipfile.ZipFile(tmp_path / "file.pt") as source,
+        zipfile.ZipFile(tmp_path / "small.pt", "w", zipfile.ZIP_DEFLATED) as target,
+    ):
+        for name in source.namelist():
+            target.writestr(name, source.read(name))
+    assert rl.load(tmp_path / "small.pt").tolist() == list(range(5000))
+    with pytest.raises(RuntimeError, match="compressed, so mmap"):
+        rl.load(tmp_path / "small.pt", mmap=True)
+
+
+@pytest.mark.parametrize("name", ["file.pt", "file.safetensors"])
+def test_mapped_tensors_are_read_late_and_never_written_back(tmp_path, name):
+    path = tmp_path / name
+    rl.save({"x": rl.ones(100_000), "y": rl.zeros(3)}, path)
+    loaded = rl.load(path, mmap=True)
+    with open(path, "r+b") as file:  # a change after `load` shows that it had not read the values
+        file.seek(file.read().index(np.float32(1).tobytes() * 9) + 4 * 50_000)
+        file.write(np.float32(7).tobytes())
+    assert loaded["x"].max().item() == 7
+    before = path.read_bytes()
+    rl.compile(lambda: loaded["y"].add_(2))()
+    assert path.read_bytes() == before
+    rl.save(loaded, path)  # over the file that the tensors are on
+    for result in (loaded, rl.load(path)):
+        assert (result["x"].sum().item(), result["y"].tolist()) == (100_006, [2, 2, 2])
+
+
 def test_map_location(tmp_path):
     rl.save(rl.arange(3), tmp_path / "cpu.pt")
     path = tmp_path / "gpu.pt"
@@ -159,8 +249,8 @@ def test_bad_arguments(tmp_path):
         rl.load(tmp_path / "missing.pt")
     with pytest.raises(AttributeError, match="must be a path"):
         rl.save("file.pt", {})
-    with pytest.raises(NotImplementedError, match="zip format"):
-        rl.save(1, io.BytesIO(), _use_new_zipfile_serialization=False)
+    with pytest.raises(ValueError, match="mmap=True needs a path"):
+        rl.load(io.BytesIO(), mmap=True)
     with pytest.raises(NotImplementedError, match="pickle_module"):
         rl.load(io.BytesIO(), pickle_module=os)
 
@@ -171,11 +261,19 @@ def test_safetensors(tmp_path, name):
     x = (rl.arange(6) % 4).to(getattr(rl, name)).view(2, 3)
     sent = {"whole": x, "transposed": x.t(), "strided": x[:, ::2], "scalar": x[1, 0], "none": x[:0]}
     rl.save(sent, path)
-    for reader, loaded in ((rl, rl.load(path)), (torch, safetensors.torch.load_file(path))):
+    ours = rl.load(path), rl.load(path, mmap=True), rl.load(io.BytesIO(path.read_bytes()))
+    for reader, loaded in (*((rl, x) for x in ours), (torch, safetensors.torch.load_file(path))):
         assert {k: t.tolist() for k, t in loaded.items()} == {
             k: t.tolist() for k, t in sent.items()
         }
         assert {t.dtype for t in loaded.values()} == {getattr(reader, name)}
+
+
+def test_safetensors_of_bfloat16_in_a_new_process_under_any_name(tmp_path):
+    safetensors.torch.save_file({"x": torch.ones(2, dtype=torch.bfloat16)}, tmp_path / "blob")
+    program = "import sys, rushlight; print(rushlight.load(sys.argv[1])['x'].tolist())"
+    printed = subprocess.check_output([sys.executable, "-c", program, tmp_path / "blob"])
+    assert printed == b"[1.0, 1.0]\n"
 
 
 @pytest.mark.parametrize("obj", [[], {"epoch": 3}, {"model": {}}])

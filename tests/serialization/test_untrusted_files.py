@@ -4,7 +4,10 @@ import argparse
 import io
 import os
 import pickle
+import subprocess
+import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,18 +85,9 @@ def test_other_numpy_data_is_refused():
             rl.load(file)
 
 
-def test_whole_model(tmp_path):
-    model = rl.nn.Sequential(rl.nn.Linear(3, 3), rl.nn.Linear(3, 3))
-    model[1].weight = model[0].weight
-    rl.save(model, tmp_path / "model.pt")
-    loaded = rl.load(tmp_path / "model.pt", weights_only=False)
-    assert loaded[1].weight is loaded[0].weight
-    assert loaded(rl.ones(2, 3)).tolist() == model(rl.ones(2, 3)).tolist()
-
-
 @pytest.mark.parametrize("weights_only", [True, False])
 def test_pytorch_objects_without_a_counterpart(tmp_path, weights_only):
-    for obj in (torch.nn.ReLU(), torch.ones(2, dtype=torch.complex64), torch.eye(2).to_sparse()):
+    for obj in (torch.ones(2, dtype=torch.complex64), torch.eye(2).to_sparse()):
         torch.save(obj, tmp_path / "file.pt")
         with pytest.raises(pickle.UnpicklingError, match="cannot rebuild"):
             rl.load(tmp_path / "file.pt", weights_only=weights_only)
@@ -156,3 +150,27 @@ def test_no_changed_byte_gives_other_values():
         else:
             assert {name: t.tolist() for name, t in loaded.items()} == {"x": [0, 1, 2, 3]}
     assert refused > 100
+
+
+def test_files_of_other_kinds_are_told_apart(tmp_path):
+    np.savez(tmp_path / "arrays.npz", np.ones(2))
+    (tmp_path / "pointer").write_text("version https://git-lfs.github.com/spec/v1\n")
+    (tmp_path / "page").write_text("<!DOCTYPE html>")
+    for name, cause in ("arrays.npz", "no data.pkl"), ("pointer", "Git LFS"), ("page", "<!DOC"):
+        with pytest.raises(RuntimeError, match=cause):
+            rl.load(tmp_path / name)
+
+
+def test_older_format_is_noticed_wherever_it_is_cut_off():
+    rl.save({"x": rl.arange(4)}, file := io.BytesIO(), _use_new_zipfile_serialization=False)
+    for keep in range(file.tell()):
+        with pytest.raises((RuntimeError, pickle.UnpicklingError), match="cannot read"):
+            rl.load(io.BytesIO(file.getvalue()[:keep]))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
+def test_hostile_and_mutated_files_under_a_memory_cap():
+    command = [sys.executable, Path(__file__).with_name("hostile.py"), "0", "400"]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr[-3000:]
+    assert ended.stdout.count("refused") == 7

@@ -9,14 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from rushlight.serialization._vocabulary import are_extents
+
 _CODES = ("b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
 _DTYPE_STATES = [(3, order, None, None, None, -1, -1, 0) for order in "<>|"]
 _NDARRAY = object()  # the class itself could be called with any strides
 
 
 def _refuse(what: object) -> pickle.UnpicklingError:
+    kind = f"of type {what[:20]}" if isinstance(what, str) else "of another kind"
     return pickle.UnpicklingError(
-        f"it holds NumPy data of {what!r}, but only plain numbers are loaded by default. If you "
+        f"it holds NumPy data {kind}, but only plain numbers are loaded by default. If you "
         "trust the file, pass weights_only=False, which lets it run any code."
     )
 
@@ -28,8 +31,18 @@ def _checked(dtype: Any) -> np.dtype:
     return np.dtype(dtype.str)
 
 
+def _check_fit(data: Any, dtype: np.dtype, shape: Any) -> None:
+    if not (type(data) in (bytes, bytearray) and are_extents(shape)) or (
+        len(data) != math.prod(shape) * dtype.itemsize
+    ):
+        raise ValueError("it is damaged: an array's data does not fit its shape.")
+
+
 def _from_buffer(data: Any, dtype: Any, shape: Any, order: Any) -> np.ndarray:
-    return np.frombuffer(data, _checked(dtype)).reshape(shape, order=order).copy(order="K")
+    _check_fit(data, dtype := _checked(dtype), shape)
+    if type(order) is not str:
+        raise _refuse(order)
+    return np.frombuffer(data, dtype).reshape(shape, order=order).copy(order="K")  # type: ignore[call-overload]
 
 
 def _scalar(dtype: Any, data: Any) -> Any:
@@ -46,6 +59,7 @@ class Arrays:
             self.names[f"{core}.multiarray._reconstruct"] = self._start_array
             self.names[f"{core}.multiarray.scalar"] = _scalar
             self.names[f"{core}.numeric._frombuffer"] = _from_buffer
+        self.makers = [each for each in self.names.values() if callable(each)]
 
     def _start_dtype(self, code: Any, align: object = False, copy: object = True) -> np.dtype:
         if not isinstance(code, str) or code not in _CODES:
@@ -66,13 +80,16 @@ class Arrays:
     def fill(self, target: Any, state: Any) -> None:
         """Give `target` a state that has been checked."""
         del self._unfilled[id(target)]
+        if type(state) is not tuple:
+            raise _refuse(state)
         if not isinstance(target, np.ndarray):  # a dtype
-            if state not in _DTYPE_STATES:
+            if (
+                not all(isinstance(x, int | str | None) for x in state)
+                or state not in _DTYPE_STATES
+            ):
                 raise _refuse(state)
             target.__setstate__(_DTYPE_STATES[_DTYPE_STATES.index(state)])
             return
         _, shape, dtype, is_fortran, data = state
-        dtype = _checked(dtype)
-        if type(data) is not bytes or len(data) != math.prod(shape) * dtype.itemsize:
-            raise ValueError(f"an array's data does not fit its shape {shape}.")
-        target.__setstate__((1, tuple(shape), dtype, bool(is_fortran), data))  # type: ignore[arg-type]
+        _check_fit(data, dtype := _checked(dtype), shape)
+        target.__setstate__((1, tuple(shape), dtype, is_fortran is True, bytes(data)))  # type: ignore[arg-type]

@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from typing import IO, Any
 
 from rushlight.serialization._atomic import open_atomic
-from rushlight.serialization._location import MapLocation, check_map_location
+from rushlight.serialization._storages import MapLocation, check_map_location
 
 File = str | os.PathLike[str] | IO[bytes]
 
@@ -32,20 +32,17 @@ def save(
     >>> load(file)
     {'epoch': 3}
     """
-    from rushlight.serialization import _safetensors, _writer
+    from rushlight.serialization import _legacy, _safetensors, _writer
 
     _check_pickle_module("save", pickle_module)
-    if not _use_new_zipfile_serialization:
-        raise NotImplementedError(
-            "save: got _use_new_zipfile_serialization=False, but only the zip format is supported."
-        )
     path = _path_of("save", f, "write")
     opened: Any = nullcontext(f) if path is None else open_atomic(path)
     with opened as stream:
-        if _is_safetensors(path):
+        if path is not None and path.endswith(".safetensors"):
             _safetensors.write(obj, stream)
         else:
-            _writer.write(obj, stream, pickle_protocol)
+            form = _writer if _use_new_zipfile_serialization else _legacy
+            form.write(obj, stream, pickle_protocol)
 
 
 def load(
@@ -61,25 +58,47 @@ def load(
 
     Only tensors, plain containers and what `safe_globals` allows are rebuilt. `weights_only=False`
     lifts that limit, and so lets the file run any code. `map_location="cpu"` reads tensors that
-    were saved on a GPU. `mmap` is a hint: the data is always read and its checksums verified.
+    were saved on a GPU. With `mmap`, a tensor's bytes are read only when they are used, and so
+    their checksum is not verified. The format, safetensors included, is told from the content.
     """
-    from rushlight.serialization import _reader, _safetensors
+    from rushlight.serialization._unpicklers import Unpickle
 
     _check_pickle_module("load", pickle_module)
     check_map_location(map_location)
     path = _path_of("load", f, "seek")
-    trusted = weights_only is not None and not weights_only
+    if mmap and path is None:
+        raise ValueError("load: mmap=True needs a path, but got a file object.")
+    unpickle = Unpickle(weights_only is not None and not weights_only, pickle_load_args)
     opened: Any = nullcontext(f) if path is None else open(path, "rb")  # noqa: SIM115
     with opened as stream:
         name = getattr(stream, "name", "the file object")
         try:
-            if _is_safetensors(path):
-                return _safetensors.read(name, map_location)
-            return _reader.read(stream, map_location, trusted, pickle_load_args)
+            return _read(stream, path, map_location, unpickle, bool(mmap))
         except Exception as error:  # damage can surface as almost any exception
             refused = isinstance(error, pickle.UnpicklingError)
             kind = pickle.UnpicklingError if refused else RuntimeError
             raise kind(f"load: cannot read {name}: {str(error) or repr(error)}") from error
+
+
+def _read(
+    stream: IO[bytes], path: str | None, where: MapLocation, unpickle: Any, mmap: bool
+) -> Any:
+    from rushlight.serialization import _legacy, _reader, _safetensors
+
+    start, head = stream.tell(), stream.read(32)
+    stream.seek(start)
+    if _safetensors.begins(head):
+        if path is None:
+            return _safetensors.read_bytes(stream.read(), where)
+        return _safetensors.read(stream, path, where, mmap)
+    if head.startswith(_reader.MAGIC):
+        return _reader.read(stream, where, unpickle, mmap)
+    if _legacy.MAGIC in head:
+        return _legacy.read(stream, where, unpickle, mmap)
+    if head.startswith(b"version https://git-lfs"):
+        raise ValueError("it is only Git LFS's pointer to a file. Run `git lfs pull`.")
+    found = f"begins with {head[:8]!r}" if head else "is empty"
+    raise ValueError(f"it {found}, so it is damaged, or not a checkpoint or safetensors file.")
 
 
 def _path_of(call: str, f: File, method: str) -> str | None:
@@ -91,10 +110,6 @@ def _path_of(call: str, f: File, method: str) -> str | None:
             f"{call}: f is a {type(f).__name__}, but must be a path or a file with `{method}`."
         )
     return None
-
-
-def _is_safetensors(path: str | None) -> bool:
-    return path is not None and path.endswith(".safetensors")
 
 
 def _check_pickle_module(call: str, module: Any) -> None:

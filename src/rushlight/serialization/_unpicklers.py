@@ -1,85 +1,65 @@
-"""Unpicklers that know PyTorch's names: one for trusted files, and one that runs no code."""
+"""Rebuilds the object that one of PyTorch's pickles describes, trusting the file or not."""
 
+import importlib
 import pickle
-from collections import Counter, OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import IO, Any
 
-from rushlight.serialization._allowed import allowed_by_name
-from rushlight.serialization._arrays import Arrays
-from rushlight.serialization._vocabulary import TORCH_NAMES
+from rushlight._engine import api as rl
+from rushlight.serialization._safe import SafeUnpickler
+from rushlight.serialization._vocabulary import Reference, TypedStorage, is_torch, torch_name
 
-
-def _encode(text: str, encoding: str) -> bytes:
-    """Stand in for `codecs.encode`, pickle's way to spell bytes, which imports any named codec."""
-    if encoding != "latin1":
-        raise pickle.UnpicklingError(f"found bytes encoded as {encoding!r}, not as 'latin1'.")
-    return text.encode("latin1")
-
-
-_PLAIN_DATA = {
-    "_codecs.encode": _encode,
-    **{
-        f"{cls.__module__}.{cls.__name__}": cls
-        for cls in (OrderedDict, Counter, bytearray, bytes, complex, frozenset, set)
-    },
+# Where PyTorch's layers, and the functions that they hold, have twins with the same attributes.
+_TWINS = {
+    "torch.nn.modules.linear": "rushlight.nn.modules.linear",
+    "torch.nn.modules": "rushlight.nn",
+    "torch.nn.functional": "rushlight.nn.functional",
+    "torch._C._nn": "rushlight.nn.functional",
+    "torchvision.models.resnet": "rushlight.vision.models.resnet",
+    "torchvision.models.vgg": "rushlight.vision.models.vgg",
 }
 
 
-def _torch_name(name: str) -> Any:
-    if name not in TORCH_NAMES:
-        raise pickle.UnpicklingError(
-            f"it needs {name}, which rushlight cannot rebuild. From PyTorch, save a state_dict() "
-            "of dense tensors with real, integer or boolean dtypes."
-        )
-    return TORCH_NAMES[name]
-
-
-def _is_torch(module: str) -> bool:
-    return module.partition(".")[0] == "torch"
-
-
-class TrustingUnpickler(pickle.Unpickler):
+class _TrustingUnpickler(pickle.Unpickler):
     """Imports whatever the file names, except PyTorch, whose objects cannot hold our tensors."""
 
     def find_class(self, module: str, name: str) -> Any:
-        if _is_torch(module):
-            return _torch_name(f"{module}.{name}")
+        for theirs, ours in _TWINS.items():
+            if module.startswith(theirs):
+                home = importlib.import_module(ours)
+                if twin := getattr(home, name, None):
+                    return twin
+        if is_torch(module):
+            return torch_name(f"{module}.{name}")
         return super().find_class(module, name)
 
 
-class SafeUnpickler(pickle._Unpickler):
-    """Takes every name from a fixed table. It is the Python unpickler so that BUILD is checked."""
+@dataclass(frozen=True)
+class Unpickle:
+    """Reads a pickle of at most `size` bytes. `options` go to the unpickler."""
 
-    stack: list[Any]
+    trusted: bool
+    options: dict[str, Any]
 
-    def __init__(self, stream: IO[bytes], **options: Any) -> None:
-        super().__init__(stream, **options)
-        allowed = allowed_by_name()
-        self._arrays = Arrays()
-        self._names = _PLAIN_DATA | self._arrays.names | allowed
-        self._stateful = (OrderedDict, *(c for c in allowed.values() if isinstance(c, type)))
-        self.dispatch = {**self.dispatch, pickle.BUILD[0]: SafeUnpickler._build}  # type: ignore[misc, dict-item]
+    def __call__(
+        self, stream: IO[bytes], size: int, find: Callable[[Reference], rl.UntypedStorage]
+    ) -> Any:
+        def storage(fields: object) -> TypedStorage | rl.UntypedStorage:
+            reference = Reference.parse(fields)
+            found = find(reference)
+            return TypedStorage(found, reference.dtype) if reference.dtype else found
 
-    def find_class(self, module: str, name: str) -> Any:
-        dotted = f"{'builtins' if module == '__builtin__' else module}.{name}"
-        if dotted in self._names:
-            return self._names[dotted]
-        if _is_torch(module):
-            return _torch_name(dotted)
-        raise pickle.UnpicklingError(
-            f"it asks for {dotted}, but only tensors and plain data are loaded by default. If you "
-            "trust the file, allow that name with serialization.safe_globals([...]), or pass "
-            "weights_only=False, which lets the file run any code."
+        options: dict[str, Any] = {
+            "encoding": "utf-8"
+        } | self.options  # for the strings of Python 2
+        unpickler: Any = (
+            _TrustingUnpickler(stream, **options)
+            if self.trusted
+            else SafeUnpickler(stream, size, **options)
         )
-
-    def _build(self) -> None:
-        # Unchecked, BUILD could set attributes of our classes and functions, or inside a tensor.
-        target = self.stack[-2]
-        if self._arrays.awaits(target):
-            self._arrays.fill(target, self.stack.pop())
-            return
-        if isinstance(target, type) or not isinstance(target, self._stateful):
-            raise pickle.UnpicklingError(
-                f"it sets the state of a {type(target).__name__}, which safe_globals does not list."
-            )
-        self.load_build()  # type: ignore[attr-defined]
+        unpickler.persistent_load = storage
+        try:
+            return unpickler.load()
+        except EOFError:
+            raise ValueError("it is cut off.") from None

@@ -14,6 +14,7 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight.nn.parameter import Parameter
 from rushlight.serialization import _vocabulary as vocabulary
+from rushlight.serialization._storages import Sequential, as_bytes
 
 _NAMES_BY_ID = {id(value): name for name, value in vocabulary.TORCH_NAMES.items()}
 _ALIGNMENT = 64  # lets PyTorch map the storages straight into memory
@@ -23,13 +24,13 @@ _PADDING = struct.Struct("<2sH")  # the head of a zip extra field: tag and lengt
 def write(obj: object, stream: IO[bytes], protocol: int) -> None:
     """Write `obj` and the storages of the tensors in it."""
     description = io.BytesIO()
-    pickler = _Pickler(description, protocol)
+    pickler = Pickler(description, protocol)
     pickler.dump(obj)
-    with zipfile.ZipFile(stream, "w") as archive:
+    with zipfile.ZipFile(Sequential(stream), "w") as archive:  # type: ignore[call-overload]
         _add(archive, "data.pkl", description.getvalue())
         _add(archive, "byteorder", sys.byteorder.encode())
         for storage, (key, _) in pickler.storages.items():
-            _add(archive, f"data/{key}", storage.numpy().data)
+            _add(archive, f"data/{key}", as_bytes(storage).cpu().numpy().data)
         _add(archive, "version", b"3\n")
 
 
@@ -44,7 +45,7 @@ def _add(archive: zipfile.ZipFile, name: str, content: bytes | memoryview) -> No
         target.write(content)
 
 
-class _Pickler(pickle._Pickler):
+class Pickler(pickle._Pickler):
     """The Python pickler, because the C one writes only names that it can import."""
 
     write: Callable[[bytes], object]
@@ -74,7 +75,13 @@ class _Pickler(pickle._Pickler):
                 f"save: the same memory is viewed as {first.name} and as {dtype.name}, but the "
                 "format gives a storage one dtype. Clone one of the tensors."
             )
-        return "storage", kind, key, "cpu", storage.nbytes() // dtype.itemsize
+        return (
+            "storage",
+            kind,
+            key,
+            str(as_bytes(storage).device),
+            storage.nbytes() // dtype.itemsize,
+        )
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, Tensor):

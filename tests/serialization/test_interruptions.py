@@ -1,0 +1,39 @@
+"""A save that is killed, or runs out of room, leaves the earlier file whole."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import rushlight as rl
+
+# At the limit a write fails as it does on a full disk, or the kernel ends the process there.
+SAVE_UNDER_A_LIMIT = """
+import resource, signal, sys, numpy, rushlight
+path, is_zip, on_limit = sys.argv[1:]
+weights = {"x": rushlight.from_numpy(numpy.ones(1 << 20))}
+signal.signal(signal.SIGXFSZ, getattr(signal, on_limit))
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 22, 1 << 22))
+rushlight.save(weights, path, _use_new_zipfile_serialization=is_zip == "True")
+"""
+
+
+@pytest.mark.parametrize("killed", [False, True], ids=["full", "killed"])
+@pytest.mark.parametrize(
+    ("name", "is_zip"), [("a.pt", True), ("a.pt", False), ("a.safetensors", True)]
+)
+def test_earlier_file_stays_whole(tmp_path, name, is_zip, killed):
+    rl.save({"x": rl.arange(3)}, path := tmp_path / name)
+    arguments = path, str(is_zip), "SIG_DFL" if killed else "SIG_IGN"
+    ended = subprocess.run(
+        [sys.executable, "-c", SAVE_UNDER_A_LIMIT, *arguments], capture_output=True
+    )
+    if killed:
+        assert ended.returncode == -signal.SIGXFSZ
+    else:
+        assert ended.stderr.splitlines()[-1].startswith(b"OSError")
+        assert os.listdir(tmp_path) == [name]
+    assert rl.load(path)["x"].tolist() == [0, 1, 2]
