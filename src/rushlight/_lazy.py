@@ -70,7 +70,7 @@ _GROUPS = [
         "Compose it from other operations.",
         " ".join(f"{owner}.{name}" for owner, names in _RARE.items() for name in names.split()),
     ),
-    (_LEFT_OUT, "Download the weights, and use rushlight.load.", "hub utils.model_zoo"),
+    (_LEFT_OUT, "Use rushlight.pretrained, or rushlight.load.", "hub utils.model_zoo"),
     (_LEFT_OUT, "Write an autograd.Function.", "ops library utils.cpp_extension"),
     (_LEFT_OUT, "There is no support for that device.", "mps xpu mtia"),
 ]

@@ -59,8 +59,6 @@ def test_initial_weights():
     assert not linear.bias.any()
 
 
-def test_pretrained_weights_and_unknown_names_are_refused():
-    with pytest.raises(NotImplementedError, match="load_state_dict"):
-        models.vgg11(weights="DEFAULT")
+def test_unknown_names_are_refused():
     with pytest.raises(ValueError, match="resnet18"):
         models.get_model("resnet19")

@@ -99,4 +99,4 @@ class MobileNetV2(nn.Module):
         return self.classifier(F.adaptive_avg_pool2d(self.features(x), 1).flatten(1))
 
 
-mobilenet_v2 = builder("mobilenet_v2", "A MobileNetV2.", MobileNetV2)
+mobilenet_v2 = builder("mobilenet_v2", "A MobileNetV2.", MobileNetV2, "classifier.1")

@@ -7,9 +7,20 @@ from rushlight import nn
 from rushlight._engine.api import Tensor
 from rushlight.vision.models._initial import initialise
 from rushlight.vision.models._registry import builder
+from rushlight.vision.models._weights import WeightsEnum, torchvision_weights
 
 __all__ = [
     "ResNet",
+    "ResNet18_Weights",
+    "ResNet34_Weights",
+    "ResNet50_Weights",
+    "ResNet101_Weights",
+    "ResNet152_Weights",
+    "ResNeXt50_32X4D_Weights",
+    "ResNeXt101_32X8D_Weights",
+    "ResNeXt101_64X4D_Weights",
+    "Wide_ResNet50_2_Weights",
+    "Wide_ResNet101_2_Weights",
     "resnet18",
     "resnet34",
     "resnet50",
@@ -173,19 +184,31 @@ _DEPTHS = {
 }
 
 
-def _builder(name: str, depth: int, **widths: int) -> Callable[..., ResNet]:
+def _builder(weights: type[WeightsEnum], depth: int, **widths: int) -> Callable[..., ResNet]:
     block, layers = _DEPTHS[depth]
+    name = weights.__name__.removesuffix("_Weights").lower()
     summary = f"A residual network of {depth} layers."
-    return builder(name, summary, ResNet, block=block, layers=layers, **widths)
+    return builder(name, summary, ResNet, "fc", weights, block=block, layers=layers, **widths)
 
 
-resnet18 = _builder("resnet18", 18)
-resnet34 = _builder("resnet34", 34)
-resnet50 = _builder("resnet50", 50)
-resnet101 = _builder("resnet101", 101)
-resnet152 = _builder("resnet152", 152)
-resnext50_32x4d = _builder("resnext50_32x4d", 50, groups=32, width_per_group=4)
-resnext101_32x8d = _builder("resnext101_32x8d", 101, groups=32, width_per_group=8)
-resnext101_64x4d = _builder("resnext101_64x4d", 101, groups=64, width_per_group=4)
-wide_resnet50_2 = _builder("wide_resnet50_2", 50, width_per_group=128)
-wide_resnet101_2 = _builder("wide_resnet101_2", 101, width_per_group=128)
+ResNet18_Weights = torchvision_weights("ResNet18", versions=1)
+ResNet34_Weights = torchvision_weights("ResNet34", versions=1)
+ResNet50_Weights = torchvision_weights("ResNet50", versions=2)
+ResNet101_Weights = torchvision_weights("ResNet101", versions=2)
+ResNet152_Weights = torchvision_weights("ResNet152", versions=2)
+ResNeXt50_32X4D_Weights = torchvision_weights("ResNeXt50_32X4D", versions=2)
+ResNeXt101_32X8D_Weights = torchvision_weights("ResNeXt101_32X8D", versions=2)
+ResNeXt101_64X4D_Weights = torchvision_weights("ResNeXt101_64X4D", versions=1)
+Wide_ResNet50_2_Weights = torchvision_weights("Wide_ResNet50_2", versions=2)
+Wide_ResNet101_2_Weights = torchvision_weights("Wide_ResNet101_2", versions=2)
+
+resnet18 = _builder(ResNet18_Weights, 18)
+resnet34 = _builder(ResNet34_Weights, 34)
+resnet50 = _builder(ResNet50_Weights, 50)
+resnet101 = _builder(ResNet101_Weights, 101)
+resnet152 = _builder(ResNet152_Weights, 152)
+resnext50_32x4d = _builder(ResNeXt50_32X4D_Weights, 50, groups=32, width_per_group=4)
+resnext101_32x8d = _builder(ResNeXt101_32X8D_Weights, 101, groups=32, width_per_group=8)
+resnext101_64x4d = _builder(ResNeXt101_64X4D_Weights, 101, groups=64, width_per_group=4)
+wide_resnet50_2 = _builder(Wide_ResNet50_2_Weights, 50, width_per_group=128)
+wide_resnet101_2 = _builder(Wide_ResNet101_2_Weights, 101, width_per_group=128)

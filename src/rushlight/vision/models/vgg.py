@@ -65,8 +65,15 @@ def _vgg(*, depth: int, batch_norm: bool, **kwargs: Any) -> VGG:
 def _builders(depth: int) -> tuple[Callable[..., VGG], Callable[..., VGG]]:
     summary = f"A VGG network of {depth} layers"
     return (
-        builder(f"vgg{depth}", f"{summary}.", _vgg, depth=depth, batch_norm=False),
-        builder(f"vgg{depth}_bn", f"{summary}, normalised.", _vgg, depth=depth, batch_norm=True),
+        builder(f"vgg{depth}", f"{summary}.", _vgg, "classifier.6", depth=depth, batch_norm=False),
+        builder(
+            f"vgg{depth}_bn",
+            f"{summary}, normalised.",
+            _vgg,
+            "classifier.6",
+            depth=depth,
+            batch_norm=True,
+        ),
     )
 
 

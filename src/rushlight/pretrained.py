@@ -1,0 +1,93 @@
+"""Published weights, by their name on the Hugging Face Hub, from a folder or from one file.
+
+A source is a path that exists, or else a name such as "timm/resnet18.a1_in1k". A name may end in
+"@" and a branch, tag or commit. Nothing from a source is ever run.
+"""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rushlight._engine.api import Tensor
+from rushlight.serialization import load
+
+__all__ = ["Source", "find_file", "load_config", "load_weights"]
+
+Source = str | os.PathLike[str]
+
+_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(.+))?")
+_FILE_ENDINGS = (".bin", ".pt", ".pth", ".safetensors")
+_INDEX = ".index.json"  # of weights that are split into several files
+_WEIGHT_FILES = [
+    name + ending for name in ("model.safetensors", "pytorch_model.bin") for ending in ("", _INDEX)
+]
+
+
+def find_file(source: Source, *names: str) -> Path:
+    """The first of the files `names` that `source` has. One from the Hub is downloaded once."""
+    if os.path.exists(source):
+        for name in names:
+            if Path(source, name).is_file():
+                return Path(source, name)
+        raise FileNotFoundError(f"{source} has no {' or '.join(names)}.")
+    match = isinstance(source, str) and _HUB_NAME.fullmatch(source)
+    if not match or match[1].endswith(_FILE_ENDINGS):
+        raise FileNotFoundError(
+            f"{source} does not exist, and is not a name on the Hugging Face Hub, such as "
+            "'timm/resnet18.a1_in1k'."
+        )
+    return _download(match[1], match[2], names)
+
+
+def load_config(source: Source, name: str = "config.json") -> dict[str, Any]:
+    """Read one of the JSON files that come with a model."""
+    path = find_file(source, name)
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path} does not hold a JSON object: {error}") from None
+
+
+def load_weights(source: Source) -> dict[str, Tensor]:
+    """Read a model's tensors onto the CPU, under the names that its publisher gave them."""
+    paths = [Path(source) if os.path.isfile(source) else find_file(source, *_WEIGHT_FILES)]
+    if paths[0].name.endswith(_INDEX):
+        shards = dict.fromkeys(load_config(paths[0].parent, paths[0].name)["weight_map"].values())
+        if strays := [name for name in shards if name != Path(name).name]:
+            raise ValueError(f"{paths[0]} lists {strays[0]}, which is outside its folder.")
+        folder = paths[0].parent if os.path.exists(source) else source
+        paths = [find_file(folder, name) for name in shards]
+    weights: dict[str, Tensor] = {}
+    for path in paths:
+        part = load(path, map_location="cpu")
+        if not isinstance(part, Mapping) or not all(isinstance(x, Tensor) for x in part.values()):
+            raise ValueError(
+                f"{path} is not a state_dict, which holds only tensors. If it has one inside, "
+                "take that from rushlight.load(path) and pass it to load_state_dict."
+            )
+        weights.update(part)
+    return weights
+
+
+def _download(repository: str, revision: str | None, names: tuple[str, ...]) -> Path:
+    try:
+        from huggingface_hub import errors, hf_hub_download
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"{repository} is not on disk, and the Hugging Face Hub needs its client. Install it "
+            "with: pip install 'rushlight[hub]'",
+            name="huggingface_hub",
+        ) from error
+    failures = []
+    for name in names:
+        try:
+            return Path(hf_hub_download(repository, name, revision=revision))
+        except errors.EntryNotFoundError as error:  # it is not there, or the Hub is out of reach
+            failures.append(error)
+    raise FileNotFoundError(
+        f"{repository} is not on disk, and the Hugging Face Hub gave no {' or '.join(names)} "
+        f"for it: {failures[0]}"
+    ) from failures[0]
