@@ -6,8 +6,9 @@ if a contender fails or its results differ from PyTorch's.
 
 import argparse
 import sys
+from functools import partial
 
-from benchmarks import machine
+from benchmarks import inference, machine
 from benchmarks.by_hand import softmax_by_hand
 from benchmarks.catalogue import PEER_FAMILIES, RUSHLIGHT, WORKLOADS, peers
 from benchmarks.chart import write_chart
@@ -21,6 +22,7 @@ from benchmarks.worker import Training
 # Each prints a table, and returns whether the results were right.
 MEASUREMENTS = {
     "generate": generate,
+    **{f"infer_{case}": partial(inference.infer, case=case) for case in inference.CASES},
     "softmax_by_hand": softmax_by_hand,
     "matmul": machine.matmul,
     "import": machine.imports,
