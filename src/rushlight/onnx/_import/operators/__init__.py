@@ -1,0 +1,25 @@
+"""ONNX's operators in tensor code, one family a file. Importing a file enters it into the table."""
+
+from rushlight.onnx._import.operators import (
+    activations,
+    arithmetic,
+    attention,
+    control,
+    convolution,
+    creation,
+    detection,
+    indexing,
+    logic,
+    losses,
+    normalization,
+    pooling,
+    products,
+    quantization,
+    random,
+    recurrent,
+    reductions,
+    resampling,
+    sequences,
+    shapes,
+    signals,
+)
