@@ -108,6 +108,7 @@ class Program:
             self._ready: dict[Name, Any] = {"": None}
             self._ready |= {name: host.known(x, True) for name, x in constants.items()}
             self._block = self._block_of(graph)
+        self._evaluators.clear()  # they remember what the constants were folded from
         self._ready = {name: self._ready[name] for name in self._block.captured & {*self._ready}}
 
     def __call__(self, run: Run, inputs: Sequence[Any]) -> list[Any]:
