@@ -13,6 +13,7 @@ from benchmarks.by_hand import softmax_by_hand
 from benchmarks.catalogue import PEER_FAMILIES, RUSHLIGHT, WORKLOADS, peers
 from benchmarks.chart import write_chart
 from benchmarks.generate import generate
+from benchmarks.imported import onnx_minilm
 from benchmarks.race import race
 from benchmarks.report import Outcome, print_summary
 from benchmarks.sweep import sweep
@@ -23,6 +24,7 @@ from benchmarks.worker import Training
 MEASUREMENTS = {
     "generate": generate,
     **{f"infer_{case}": partial(inference.infer, case=case) for case in inference.CASES},
+    "onnx_minilm": onnx_minilm,
     "softmax_by_hand": softmax_by_hand,
     "matmul": machine.matmul,
     "import": machine.imports,

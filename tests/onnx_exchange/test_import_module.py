@@ -112,6 +112,17 @@ def test_constant_nodes_are_weights_only_where_there_are_no_others():
     assert names(load(parsed(text % "w", w=floats(2))).named_parameters()) == {"w"}
 
 
+def test_a_weight_looks_as_it_does_in_the_file(tmp_path):
+    model = parsed("g (float[N, 3] x) => (y) { y = MatMul(x, w) }", w=floats(3, 5))
+    module = rushlight.compile(load(model))
+    assert_like_the_runtime(model, floats(2, 3), module=module)
+    for suffix in ("pt", "safetensors"):
+        rushlight.save(load(model).state_dict(), tmp_path / f"state.{suffix}")
+        assert (rushlight.load(tmp_path / f"state.{suffix}")["w"].numpy() == floats(3, 5)).all()
+    assert module.w.is_contiguous() and module.w.view(-1).tolist() == floats(3, 5).ravel().tolist()
+    assert_like_the_runtime(model, floats(2, 3), module=module)
+
+
 def test_any_names_can_hold_state():
     given = ["a.b", "a", "a.b.c", "training", "forward.x", ".", "/x:0", "a_"]
     quoted = ", ".join(f'"{name}"' for name in given)
@@ -239,8 +250,9 @@ LOOP = """g (float[T, 3] x) => (float[3] last, float[T, 3] all) {
 }"""
 
 
-def test_loops_and_branches_on_shapes_make_one_tape_and_have_gradients():
-    model, x = parsed(LOOP, w=floats(3, 3)), floats(5, 3)
+@pytest.mark.parametrize("limits", ["turns, yes", "turns, "])
+def test_loops_and_branches_on_shapes_make_one_tape_and_have_gradients(limits):
+    model, x = parsed(LOOP.replace("turns, yes", limits), w=floats(3, 3)), floats(5, 3)
     module = rushlight.compile(load(model))
     assert_like_the_runtime(model, x, module=module)
     assert programs(module) == 1

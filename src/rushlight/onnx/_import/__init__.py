@@ -11,7 +11,7 @@ from rushlight.onnx._import import operators
 from rushlight.onnx._import.files import Source
 from rushlight.onnx._import.host import at_once
 from rushlight.onnx._import.model import Model
-from rushlight.onnx._import.patterns import join_layers
+from rushlight.onnx._import.patterns import join_layers, store_by_output
 from rushlight.onnx._import.reading import Reader
 from rushlight.onnx._import.roles import assign_roles, resolve_modes
 from rushlight.onnx._import.support import RESOLVED_AT_LOAD
@@ -44,6 +44,7 @@ def load(f: str | os.PathLike[str] | IO[bytes] | Any, *, trainable: Collection[s
             is_for_training = resolve_modes(graph, tensors)
             roles = assign_roles(graph, reader.initializers, reader.constants, trainable)
             join_layers(graph, roles)
+            store_by_output(graph, roles)
             return Model(graph, reader.inputs, roles).train(is_for_training)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rushlight._engine.api import Tensor
+from rushlight._engine.tensor.ops.copying import stored_as
 from rushlight.onnx._import.graph import Graph, Node
 from rushlight.onnx._import.host import numbers_of
 from rushlight.onnx._import.roles import Roles
@@ -133,6 +134,18 @@ def _linear(graph: Matcher, found: Found) -> Replacement | None:
     if weight is None or bias is None or weight.ndim != 2 or bias.shape != weight.shape[1:]:
         return None
     return "Gemm", [found["x"], found["weight"], found["bias"]], {}
+
+
+def store_by_output(graph: Graph, roles: Roles) -> None:
+    """Keep each output's weights together in memory, as `nn.Linear` does. No stride shows it.
+
+    A product with few rows is bound by reading its weights, and reads them fastest in this order.
+    """
+    for node in graph.walk():
+        if node.operator.name in ("MatMul", "Gemm") and not node.attributes.get("transB"):
+            weight = roles.parameters.get(node.inputs[1])
+            if weight is not None and weight.ndim == 2:
+                roles.parameters[node.inputs[1]] = stored_as(weight, (1, 0))
 
 
 def join_layers(graph: Graph, roles: Roles) -> None:

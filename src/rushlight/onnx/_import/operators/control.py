@@ -36,9 +36,9 @@ def loop(
 ) -> tuple[Any, ...]:
     state, rows, condition = list(carried), [], goes_on is None or goes_on
     for turn in itertools.count() if most is None else range(most):
-        if goes_on is not None and not condition:
+        if not condition:  # even if the node gives none to start with, as in onnxruntime
             break
-        condition, *outputs = body(run, measured(turn), measured(bool(condition)), *state)
+        condition, *outputs = body(run, measured(turn), measured(True), *state)
         state = outputs[: len(state)]
         rows.append(outputs[len(state) :])
     declared = body.declared[1 + len(state) :]
