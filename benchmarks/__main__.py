@@ -8,7 +8,7 @@ import argparse
 import sys
 from functools import partial
 
-from benchmarks import inference, machine
+from benchmarks import inference, machine, ranks
 from benchmarks.by_hand import softmax_by_hand
 from benchmarks.catalogue import PEER_FAMILIES, RUSHLIGHT, WORKLOADS, peers
 from benchmarks.chart import write_chart
@@ -113,5 +113,5 @@ def main_of_sweep(arguments):
 
 
 if __name__ == "__main__":
-    is_sweep = sys.argv[1:2] == ["sweep"]
-    raise SystemExit(0 if (main_of_sweep(sys.argv[2:]) if is_sweep else main(sys.argv[1:])) else 1)
+    command = {"sweep": main_of_sweep, "ranks": ranks.main}.get("".join(sys.argv[1:2]))
+    raise SystemExit(0 if (command(sys.argv[2:]) if command else main(sys.argv[1:])) else 1)

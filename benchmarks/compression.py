@@ -1,0 +1,61 @@
+"""Test accuracy on MNIST when ranks send compressed gradients. Start it as a job:
+
+rushlight run --ranks 2 -m benchmarks.compression FOLDER_OF_IDX_FILES
+"""
+
+import argparse
+from pathlib import Path
+
+import rushlight as rl
+from benchmarks.report import print_table
+from rushlight.cli.images import load_images
+from rushlight.cli.models import MODELS, build
+from rushlight.utils.data import DataLoader
+
+WAYS = {
+    "float32": {},
+    "float16": {"gradient_dtype": rl.float16},
+    "bfloat16": {"gradient_dtype": rl.bfloat16},
+    "top 5%": {"top_k": 0.05},
+    "top 1%": {"top_k": 0.01},
+}
+
+
+def accuracy(images, card, epochs, options):
+    rl.manual_seed(0)
+    model = rl.nn.parallel.DistributedDataParallel(build(card), **options)
+    batches = DataLoader(images.train.dataset(), 64, shuffle=True)
+    optimizer = rl.optim.Adam(model.parameters())
+    cycle = rl.optim.lr_scheduler.OneCycleLR(
+        optimizer, 0.001, epochs * len(batches), cycle_momentum=False
+    )
+    history = rl.fit(
+        model,
+        batches,
+        optimizer=optimizer,
+        loss=rl.nn.functional.cross_entropy,
+        epochs=epochs,
+        valid=DataLoader(images.test.dataset(), 256),
+        metrics=[rl.train.accuracy],
+        callbacks=[rl.train.Schedule(cycle)],
+        progress=False,
+    )
+    return history["valid_accuracy"][-1]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--model", choices=MODELS, default="mlp")
+    parser.add_argument("--epochs", type=int, default=4)
+    args = parser.parse_args()
+    rl.distributed.init_process_group()
+    images = load_images(args.data, None)
+    card = images.card() | {"model": args.model}
+    rows = [(name, f"{accuracy(images, card, args.epochs, way):.2%}") for name, way in WAYS.items()]
+    if rl.distributed.get_rank() == 0:
+        print_table(args.model, ("gradients", "test accuracy"), rows)
+
+
+if __name__ == "__main__":
+    main()
