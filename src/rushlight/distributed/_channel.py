@@ -54,14 +54,14 @@ class Channel:
             atexit.register(_take_leave, os.getpid())
         _channels.append(self)
 
-    def announce(self, words: str) -> None:
+    def announce(self, words: str, vote: bool = False) -> None:
         """Start a meeting."""
         heard = np.empty(self.size, f"S{_WORDS_BYTES}")
-        own = np.array([words.encode()], heard.dtype)
+        own = np.array([f"{vote:d}{words}".encode()], heard.dtype)
         self._meeting = self.comm.Iallgather(own.view(np.uint8), heard.view(np.uint8)), heard, own
 
     def listen(self, timeout: float) -> list[str] | None:
-        """What each rank announced. Unlike MPI's own waiting, this leaves the core to others."""
+        """Each rank's vote and words. Unlike MPI's own waiting, this leaves the core to others."""
         (request, heard, _), start = self._meeting, time.monotonic()
         while not request.Test():
             if (waited := time.monotonic() - start) > timeout:
@@ -71,15 +71,16 @@ class Channel:
         self._meeting = ()
         return [each.decode(errors="replace") for each in heard.tolist()]
 
-    def meet(self, purpose: str, timeout: float = 0) -> None:
-        """Wait until all ranks are here for the same `purpose`."""
+    def meet(self, purpose: str, timeout: float = 0, vote: bool = False) -> list[bool]:
+        """Wait until all ranks are here for the same `purpose`. Returns the `vote` of each."""
         if self.failure or self._meeting:
             raise DistError(self.failure or "An earlier collective was interrupted.")
-        self.announce(f"is in {purpose}")
-        heard = self.listen(timeout := timeout or self.timeout)
-        if heard is None:
+        self.announce(f"is in {purpose}", vote)
+        said = self.listen(timeout := timeout or self.timeout)
+        if said is None:
             self.failure = f"Not all ranks came to {purpose} within {timeout:g} seconds."
             raise DistError(self.failure)
+        heard = [each[1:] for each in said]
         if len(set(heard)) > 1:
             firsts = [f"rank {self.ranks[heard.index(x)]} {x}" for x in dict.fromkeys(heard)]
             message = (
@@ -89,6 +90,7 @@ class Channel:
             )
             self.failure = message if _EXITED in heard else None
             raise DistError(message)
+        return [each[0] == "1" for each in said]
 
     def meet_for(self, exchange: Exchange, array: Any) -> None:
         how = exchange.op or (f"from {self.ranks[exchange.root]}" * (exchange.kind == "broadcast"))

@@ -9,10 +9,15 @@ from rushlight.distributed._collectives import Group, finish_started
 from rushlight.distributed._groups import caught_up, place_of, resolve
 
 
+def votes(channel: Channel, purpose: str, own: bool) -> list[bool]:
+    """One bit from each rank, at the cost of a meeting alone."""
+    finish_started()
+    return caught_up(channel).meet(purpose, vote=own)
+
+
 def met(channel: Channel, purpose: str) -> Any:
     """mpi4py's communicator, once all ranks have come to use it for the same `purpose`."""
-    finish_started()
-    caught_up(channel).meet(purpose)
+    votes(channel, purpose, False)
     return channel.comm
 
 

@@ -125,7 +125,7 @@ class Loop:
         for batch in batches:
             self.resumable = False
             samples, scores = step(batch)
-            run.loss = scores[0] = float(scores[0])
+            run.loss = scores[0] = scores[0].item()
             current.totals.add(samples, scores)
             run.step += 1
             current.marks.append(generator._used)
@@ -140,10 +140,9 @@ class Loop:
         if not current.marks:
             raise ValueError(f"fit: data gave no batches in epoch {run.epoch}.")
 
-    def _backward(self, loss: Tensor, samples: int) -> Tensor:
-        """Returns the loss that the gradients are those of."""
-        loss.backward()
-        return loss
+    def _backward(self, samples: int, scores: list[Any]) -> tuple[Any, list[Any]]:
+        scores[0].backward()
+        return samples, scores
 
     def _differentiate(self, batch: Any) -> tuple[int, list[Any]]:
         samples, scores = self.scorer(batch)
@@ -153,7 +152,7 @@ class Loop:
                 f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
             )
             raise ValueError(f"fit: the loss must be a tensor of one element, but got {found}.")
-        scores[0] = self._backward(loss, samples)
+        samples, scores = self._backward(samples, scores)
         for hook in self.gradient_hooks:
             hook(self.run)
         return samples, scores

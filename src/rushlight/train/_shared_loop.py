@@ -7,9 +7,8 @@ from typing import Any
 
 from rushlight import distributed
 from rushlight._engine import api as rl
-from rushlight._engine.api import Tensor
 from rushlight.distributed._channel import Channel
-from rushlight.distributed._objects import met
+from rushlight.distributed._objects import met, votes
 from rushlight.nn.parallel._reducer import Options, Reducer
 from rushlight.train._loop import Loop
 from rushlight.train._run import Run
@@ -56,25 +55,26 @@ class SharedLoop(Loop):
 
     def _joint_step(self, share: Share) -> tuple[int, list[Any]]:
         batch, self.counts = share
-        own, scores = Totals(self.scorer.names), self.own_step(batch)
-        if self.counts:
-            own.add(*scores)
-        joined = self._joined(own)
-        return joined.samples, list(joined.means().values())
+        samples, scores = self.own_step(batch)
+        return int(samples), scores
 
     def _counted_score(self, share: Share) -> tuple[int, list[Any]]:
         batch, counts = share
         return self.own_score(batch) if counts else (0, [])
 
-    def _backward(self, loss: Tensor, samples: int) -> Tensor:
-        own = samples * self.counts
-        value = loss.detach().reshape(()).double()
-        sums = rl.stack([rl.ones_like(value), value]) * own
+    def _backward(self, samples: int, scores: list[Any]) -> tuple[Any, list[Any]]:
+        """The scores become those of the joined batch, which a line search depends on."""
+        loss, own = scores[0], samples * self.counts
+        numbers = [rl.as_tensor(each, rl.float64, loss.device).detach() for each in (1, *scores)]
+        for name, number in zip(self.scorer.names, numbers[1:], strict=True):
+            if number.numel() != 1:
+                raise ValueError(f"{name} must give one number for a batch, not {number._layout}.")
+        sums = rl.stack([each.reshape(()) for each in numbers]) * own
         distributed.all_reduce(sums, group=self.group)
         with self.reducer.watching():
             weighted = loss * (own * self.channel.size / sums[0]).to(loss.dtype)
         weighted.backward()
-        return (sums[1] / sums[0]).to(loss.dtype)  # a line search must go alike on all ranks
+        return sums[0], list((sums[1:] / sums[0]).unbind())
 
     def _note_ctrl_c(self, number: int, frame: Any) -> None:
         if self.signalled:
@@ -87,7 +87,9 @@ class SharedLoop(Loop):
     def _agree(self, run: Run) -> None:
         """What stops one rank stops all, at the same point."""
         own = self.signalled, run.history.stopped
-        signalled, reasons = zip(*met(self.channel, "fit's callbacks").allgather(own), strict=True)
+        if not any(votes(self.channel, "fit's callbacks", any(own))):
+            return
+        signalled, reasons = zip(*met(self.channel, "fit's stopping").allgather(own), strict=True)
         self.interrupted = any(signalled)
         run.history.stopped = next(filter(None, reasons), None)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from rushlight._engine import api as rl
 from rushlight.distributed._channel import Channel
-from rushlight.distributed._objects import met
+from rushlight.distributed._objects import met, votes
 from rushlight.utils.data import BatchSampler, DataLoader, IterableDataset
 from rushlight.utils.data.distributed import DistributedSampler
 
@@ -120,16 +120,13 @@ class Own(Shares):
         batches, latest = iter(self.data), _NOTHING
         while True:
             batch = next(batches, _NOTHING)
-            latest = latest if batch is _NOTHING else batch
-            own = batch is not _NOTHING, latest is not _NOTHING
-            answers = met(self.channel, "the reading of a batch").allgather(own)
-            has_batch, had_any = zip(*answers, strict=True)
+            has_batch = votes(self.channel, "the reading of a batch", batch is not _NOTHING)
             if not any(has_batch):
                 return
-            if not all(had_any):
-                spare = met(self.channel, "a loan").bcast(batch, has_batch.index(True))
-                latest = latest if own[1] else spare
-            yield latest, own[0]
+            if latest is _NOTHING and not all(has_batch):  # some rank has none of its own at all
+                latest = met(self.channel, "a loan of a batch").bcast(batch, has_batch.index(True))
+            latest = latest if batch is _NOTHING else batch
+            yield latest, batch is not _NOTHING
 
 
 def shares_of(data: Any, channel: Channel, presplit: bool, exact: bool = False) -> Shares:

@@ -16,7 +16,7 @@ from rushlight._engine.tensor import backward, graph
 from rushlight._engine.tensor.backward import Pairs
 from rushlight.distributed import DistError, _steps
 from rushlight.distributed._channel import Channel, Exchange
-from rushlight.distributed._objects import met
+from rushlight.distributed._objects import met, votes
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parallel._buckets import Bucket, SparseBucket, copy_from, grouped
 
@@ -114,22 +114,20 @@ class Reducer:
         """The ranks that have a batch."""
         if self.join is None:
             return list(range(self.channel.size))
-        answers = met(self.channel, f"a step of {self._name} within join()").allgather(training)
+        answers = votes(self.channel, f"a step of {self._name} within join()", training)
         if self.join[1] and len(set(answers)) > 1:
             raise DistError(f"Rank {self.channel.ranks[answers.index(False)]} ran out of batches.")
         return [rank for rank, answer in enumerate(answers) if answer]
 
     def stand_by(self) -> None:
         """Add zeros to the steps of other ranks until they are done, and take the last's model."""
-        last = None
+        is_behind = False
         with rl.no_grad():
             while training := self._roll_call(training=False):
                 collections.deque(self._reduce(iter(()), False, training), maxlen=0)
-                last = training[0]
-        # A rank that trained to the end has seen no step without it.
-        stood_by = met(self.channel, "the end of join()").allgather(last is not None)
-        if any(stood_by):
-            self.copy_from(stood_by.index(False))
+                is_behind = True
+        if any(behind := votes(self.channel, "the end of join()", is_behind)):
+            self.copy_from(behind.index(False))
 
     def _current_buckets(self) -> list[Bucket]:
         """Backward goes roughly from the last parameter to the first, so buckets do too."""
