@@ -48,11 +48,12 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", choices=MODELS, default="mlp")
     parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--only", nargs="+", choices=WAYS, default=list(WAYS))
     args = parser.parse_args()
     rl.distributed.init_process_group()
     images = load_images(args.data, None)
     card = images.card() | {"model": args.model}
-    rows = [(name, f"{accuracy(images, card, args.epochs, way):.2%}") for name, way in WAYS.items()]
+    rows = [(name, f"{accuracy(images, card, args.epochs, WAYS[name]):.2%}") for name in args.only]
     if rl.distributed.get_rank() == 0:
         print_table(args.model, ("gradients", "test accuracy"), rows)
 

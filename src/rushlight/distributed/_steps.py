@@ -18,12 +18,13 @@ from rushlight._engine.core.layout import Layout
 from rushlight._engine.kernels.expressions import View
 from rushlight._engine.kernels.steps import LibraryCall, Step
 from rushlight._engine.tensor.dispatch import Primitive
-from rushlight._engine.tensor.state import using
+from rushlight._engine.tensor.state import flush, using
 from rushlight.distributed import _nccl
 from rushlight.distributed._channel import Channel, Exchange, drain
 
 _started: dict[int, Any] = {}
 """By its array's address, the future or the CUDA event of each exchange that is under way."""
+_latest_device: rl.device | None = None
 
 
 class _InPlace(Primitive):
@@ -82,16 +83,25 @@ def _token(device: rl.device) -> Tensor:
         return rl.zeros(1, dtype=rl.uint8, device=device)
 
 
+def _in_turn(device: rl.device) -> Tensor:
+    """The device's token. Each device has its own, so a change of device first runs the tape."""
+    global _latest_device
+    if device != _latest_device:
+        flush()
+        _latest_device = device
+    return _token(device)
+
+
 def run(channel: Channel, exchange: Exchange, flat: Tensor) -> None:
     """Do an exchange in place."""
-    _run(flat, _token(flat.device), channel=channel, exchange=exchange)
+    _run(flat, _in_turn(flat.device), channel=channel, exchange=exchange)
 
 
 def start(channel: Channel, exchange: Exchange, flat: Tensor) -> None:
     """Begin an exchange. Keep `flat` alive and untouched until `finish`."""
-    _start(flat, _token(flat.device), channel=channel, exchange=exchange)
+    _start(flat, _in_turn(flat.device), channel=channel, exchange=exchange)
 
 
 def finish(flat: Tensor) -> None:
     """Wait for the exchange that was started on `flat`."""
-    _finish(flat, _token(flat.device))
+    _finish(flat, _in_turn(flat.device))

@@ -10,6 +10,7 @@ from rushlight._engine import api as rl
 from rushlight.distributed._channel import Channel
 from rushlight.distributed._objects import met, votes
 from rushlight.nn.parallel._reducer import Options, Reducer
+from rushlight.train._agreement import check_agreement
 from rushlight.train._loop import Loop
 from rushlight.train._run import Run
 from rushlight.train._scoring import Scorer, Totals
@@ -28,6 +29,7 @@ class SharedLoop(Loop):
         options: Options,
         presplit: bool,
     ) -> None:
+        check_agreement(run, channel, presplit)
         run.rank, run.world_size = channel.rank, channel.size
         super().__init__(run, scorer, compile)
         self.channel, self.group = channel, distributed.ProcessGroup(channel, "mpi")

@@ -15,7 +15,7 @@ from rushlight import distributed as dist
 from rushlight import nn, train
 from rushlight.nn import functional as F
 from rushlight.testing import assert_close
-from rushlight.utils.data import DataLoader, DistributedSampler, TensorDataset
+from rushlight.utils.data import DataLoader, DistributedSampler, TensorDataset, random_split
 
 X = rl.randn(25, 6, generator=rl.Generator().manual_seed(0))
 Y = X[:, :1].sin()
@@ -106,6 +106,16 @@ def check_a_line_search_and_a_loss_with_parameters():
         return [*found, shift.detach()], rows
 
     assert_alike(results(), results(parallel=False))
+
+
+def check_that_different_runs_are_refused():
+    rl.manual_seed(RANK)
+    for data in (DataLoader(random_split(DATA, [20, 5])[0]), [(X[RANK:], Y[RANK:])]):
+        with TestCase().assertRaisesRegex(RuntimeError, "rank 1 got other data=.*manual_seed"):
+            fit(data)
+    optimizer = rl.optim.SGD((model := network()).parameters(), lr=1 + RANK)
+    with TestCase().assertRaisesRegex(RuntimeError, "other optimizer=.*parallel=False"):
+        fit(shuffled(), model, optimizer=optimizer)
 
 
 def check_one_writer_and_one_voice():

@@ -197,7 +197,9 @@ class Reducer:
     def _idle_everywhere(self, idle: set[Tensor]) -> set[Tensor]:
         """Those of `idle` that no rank has a gradient for. Optimizers must leave them alone."""
         params = [param for bucket in self._buckets for param in bucket.params]
-        flags = rl.tensor([param in idle for param in params], dtype=rl.bool, device="cpu")
+        if not params:
+            return idle
+        flags = rl.tensor([param in idle for param in params], device=params[0].device)
         purpose = f"the end of {self._name}'s backward pass"
         _steps.run(self.channel, Exchange("all_reduce", purpose, "MIN"), flags)
         return set(itertools.compress(params, flags.tolist())) if idle else idle
