@@ -61,7 +61,7 @@ def _geometry(name: str, extents: Ints, ceil_mode: bool, *window: Ints) -> Axes:
             raise ShapeError(
                 f"{name}: an input of {tuple(extents)} is too small for a kernel of {window[0]}."
             )
-        axes.append(Axis(extent, outputs, taps, stride, dilation, padding))
+        axes.append(Axis(extent, outputs, taps, stride, dilation, padding, ceil_mode))
     return tuple(axes)
 
 

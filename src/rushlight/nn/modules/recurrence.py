@@ -107,9 +107,10 @@ def scan(
     equal lengths is the case in which all the sizes are the same.
     """
     if batch_sizes[-1] == batch_sizes[0] > 0 and weights.weight_hr is None:
-        return _scan_equal_lengths(
-            CELLS[mode], rows.unflatten(0, (len(batch_sizes), -1)), state, weights, reverse
-        )
+        x = rows.unflatten(0, (len(batch_sizes), -1))
+        if whole := getattr(local.state.transform, "recurrent_layer", None):  # ONNX has such layers
+            return whole(mode, x, state, weights, reverse)
+        return _scan_equal_lengths(CELLS[mode], x, state, weights, reverse)
     steps = F.linear(rows, weights.weight_ih, weights.bias_ih).split(list(batch_sizes))
     if mode.startswith("RNN") or weights.weight_hr is not None:
         state = lowered(state[0]), *state[1:]  # these come out of a product at every step

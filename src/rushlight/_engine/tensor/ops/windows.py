@@ -25,6 +25,8 @@ class Axis(NamedTuple):
     stride: int = 1
     dilation: int = 1
     before: int = 0
+    ceil_mode: bool = False
+    """Whether `outputs` was rounded up, which an export for other sizes must know."""
 
     @property
     def reach(self) -> int:
