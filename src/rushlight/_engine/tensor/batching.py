@@ -84,7 +84,9 @@ class Batching:
         return count * self.size, number * self.size + self.wrap(positions(self.size))
 
     def concerns(self, op: Op | ViewOp, operands: Sequence[Any]) -> bool:
-        return op is _fill or any(map(place_of, operands))
+        if op is _fill or any(map(place_of, operands)):
+            return True
+        return self.outer is not None and self.outer.concerns(op, operands)
 
     def apply(self, op: Op, operands: Sequence[Any], settings: Settings) -> Any:
         """Do `op` to the batches, and give the examples that result their own history."""
