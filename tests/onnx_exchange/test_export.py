@@ -72,7 +72,7 @@ def test_writes_and_views_are_followed(function):
     [
         (lambda x: x * x.sum().item(), "item needs the values"),
         (lambda x: x if x.sum() > 0 else -x, "__bool__ needs the values"),
-        (lambda x: x[x > 0], "nonzero needs the values"),
+        (lambda x: x[x > 0], "__getitem__ needs the values"),
         (lambda x: rl.tensor(x.numpy()), "numpy needs the values"),
         (lambda x: x * rl.rand(()).item(), "item needs the values"),
         (lambda x: x * rl.zeros(2, 2).add_(x).tolist()[0][0], "tolist needs the values"),

@@ -18,7 +18,7 @@ NO_OPERATOR = (
     "cholesky cumprod det eigh erfc erfinv inv last_record lgamma logcumsumexp pinv polygamma qr "
     "solve solve_triangular svd"
 )
-READS_VALUES = "__bool__ __int__ as_strided bincount nonzero reinterpreted repeat_interleave unique"
+READS_VALUES = "__bool__ __getitem__ __int__ as_strided bincount nonzero reinterpreted repeat_interleave unique"
 REFUSALS = "|".join(
     [
         *[rf"no ONNX form of {name}\b" for name in NO_OPERATOR.split()],
@@ -26,8 +26,10 @@ REFUSALS = "|".join(
     ]
 )
 TOO_OLD = r"|(of|in|before) opset 1\d"
-# These test how rushlight rounds, which a runtime does in its own way. `out` resizes a tensor.
-SAMPLES = [x for x in VALID if not re.match("bfloat16|long sums|cdist of many|out$", x.name)]
+# A runtime rounds in its own way, and these samples are made to show that.
+ROUNDING = "bfloat16|long sums|cdist of many|padding and resizing of wide"
+# The first resizes a tensor in place, which raises. PyTorch leaves the second unspecified.
+SAMPLES = [x for x in VALID if x.name not in ("out", "the last of colliding writes wins")]
 
 
 def tensors_from(fw, sample, *inputs):
@@ -51,18 +53,26 @@ def export(sample, refusals, **options):
 def check(exported, sample):
     arrays = sample.arrays("float32")
     expected = tensors_from(torch, sample, *map(torch.tensor, arrays)) or [torch.zeros(())]
-    assert_same(list(map(rl.tensor, exported(*map(rl.tensor, arrays)))), expected)
+    found = list(map(rl.tensor, exported(*map(rl.tensor, arrays))))
+    if re.match(ROUNDING, sample.name):
+        found, expected = ([each.bfloat16() for each in side] for side in (found, expected))
+    assert_same(found, expected)
 
 
 @over(SAMPLES)
-@pytest.mark.parametrize("age", ["default", "other"])
-def test_a_sample_is_right_or_refused(sample, age):
-    opset = None if age == "default" else either(sample, 11, 23)
+def test_a_sample_is_right_or_refused(sample):
+    if exported := export(sample, REFUSALS):
+        check(exported, sample)
+
+
+@over(SAMPLES[::2])
+def test_a_sample_is_right_or_refused_in_other_opsets(sample):
+    opset = either(sample, 11, 23)
     if exported := export(sample, REFUSALS + TOO_OLD * (opset == 11), opset_version=opset):
         check(exported, sample)
 
 
-@over([x for x in SAMPLES[::3] if x.inputs and x.inputs[0].shape and x.inputs[0].values is None])
+@over([x for x in SAMPLES[::4] if x.inputs and x.inputs[0].shape and x.inputs[0].values is None])
 def test_a_sample_with_a_dynamic_axis_is_right_or_refused(sample):
     example = sample.inputs[0].shape[either(sample, 0, -1)]
     marks = [

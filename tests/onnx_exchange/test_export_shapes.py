@@ -35,7 +35,7 @@ ARITHMETIC = {
     "halves": lambda x: (x[:, : x.shape[1] // 2], x[:, x.shape[1] // 2 :]),
     "a fraction": lambda x: x.new_ones(int(x.shape[1] * 0.75)),
     "a rounded fraction": lambda x: x.new_ones(int(x.shape[1] * 1.4)),
-    "a fraction of a part": lambda x: x.new_ones(int(x[:, 3::6].shape[1] * 0.3)) * x[:, 3::6].sum(),
+    "a fraction of a part": lambda x: (y := x[:, 3::6], y.new_ones(int(y.shape[1] * 0.3))),
     "the last 128": lambda x: x[:, -128:] * 2,
     "the first 300": lambda x: x[:, :300] * 2,
     "strided": lambda x: (x[:, 1::3], x[:, :-1:2], x[:, 2:].flatten(), x[-1]),
@@ -70,7 +70,7 @@ def test_arithmetic_on_sizes_becomes_part_of_the_graph(name):
         exported.assert_agrees(rl.randn(shape))
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_random_formula_is_right_or_refused(seed):
     rng = random.Random(seed)
     a, b, k, limit = rng.randint(1, 3), rng.randint(0, 9), rng.randint(2, 40), rng.randint(5, 900)

@@ -143,7 +143,9 @@ class Recorder:
         what = origin.get() if self.is_nested else op.name + _calling_line()
         with using(transform=None), coming_from(what):
             view = op(x, *settings)
-            return self._placed(view, Place(parent.memory, view._layout, (parent, op, settings)))
+            place = Place(parent.memory, view._layout, (parent, op, settings))
+        place.read()  # from now on, the model may compute with its extents
+        return self._placed(view, place)
 
     def _refuse_derivatives(self, name: str, operands: Sequence[Any]) -> None:
         if local.state.grad_enabled and any(getattr(x, "requires_grad", 0) for x in operands):
@@ -188,7 +190,7 @@ class Recorder:
             plan = op.plan_for(operands, settings)
             types = [each and each.layout for each in plan.results]
             writes, is_tuple = plan.writes, plan.returns_tuple
-        values = None
+        values: Any = None
         if rule:
             call = rules.Call(op, operands, types, self.opset)
             nodes = list(map(self.read, operands))

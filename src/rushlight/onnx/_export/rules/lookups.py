@@ -36,11 +36,13 @@ _REDUCTIONS = {
 }
 
 
-def _flat_places(x: Node, indices: Sequence[Node]) -> Node:
+def _flat_places(x: Node, indices: Sequence[Node], what: str) -> Node:
     """Where in `x` the `indices` point, which broadcast with its other dimensions."""
     rest = x.shape[len(indices) :]
     places = reshape(positions(math.prod(rest)), rest)
     for dim, index in enumerate(indices):
+        if not what:  # these are clamped
+            index = where(index < 0, 0, where(index < x.shape[dim], index, x.shape[dim] - 1))
         # A lookup counts negative indices from the end, and fails on those out of range.
         valid = operator("Gather", positions(x.shape[dim]), index, axis=0)
         places = places + valid * math.prod(x.shape[dim + 1 :])
@@ -48,15 +50,22 @@ def _flat_places(x: Node, indices: Sequence[Node]) -> Node:
 
 
 @rule(lookup.take)
-def _take(call: Call, x: Node, *indices: Node, **_: Any) -> Node:
-    return operator("Gather", reshape(x, [math.prod(x.shape)]), _flat_places(x, indices), axis=0)
+def _take(call: Call, x: Node, *indices: Node, what: str, **_: Any) -> Node:
+    places = _flat_places(x, indices, what)
+    return operator("Gather", reshape(x, [math.prod(x.shape)]), places, axis=0)
 
 
 @rule(lookup.put)
 def _put(
-    call: Call, x: Node, values: Node, *indices: Node, combine: Combine | None = None, **_: Any
+    call: Call,
+    x: Node,
+    values: Node,
+    *indices: Node,
+    what: str,
+    combine: Combine | None = None,
+    **_: Any,
 ) -> Node:
-    places = _flat_places(x, indices)
+    places = _flat_places(x, indices, what)
     values = expand(values.to(x.dtype), places.shape)
     if combine is None:
         return scattered(x, places, values)
