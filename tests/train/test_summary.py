@@ -50,3 +50,16 @@ def test_table(wrap):
 def test_lazy_layers_get_their_shapes():
     model = nn.Sequential(nn.LazyConv2d(2, 3), nn.Flatten(), nn.LazyLinear(5))
     assert summary(model, rl.ones(1, 1, 4, 4)).parameters == 20 + 45
+
+
+def test_a_model_may_use_a_custom_function():
+    class Rounded(rl.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.round()
+
+    class Quantised(nn.Linear):
+        def forward(self, x):
+            return Rounded.apply(super().forward(x))
+
+    assert "Quantised" in str(summary(nn.Sequential(Quantised(3, 2)), rl.zeros(1, 3)))

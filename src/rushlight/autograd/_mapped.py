@@ -23,7 +23,7 @@ def edges_by_level(operands: Sequence[Any]) -> list[list[graph.Edge | None]]:
 
 def _levels(operands: Sequence[Any]) -> list[Batching]:
     found, level = [], local.state.transform
-    while level:
+    while isinstance(level, Batching):  # any other transform is the outermost
         if any(map(level.owns, operands)):
             found.append(level)
             operands = list(map(level.behind, operands))
