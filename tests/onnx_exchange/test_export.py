@@ -53,12 +53,20 @@ def with_known_values(x):
     return chosen, x + steps
 
 
+class Rounded(rl.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x.round()
+
+
 def mapped(x):
     return rl.func.vmap(lambda row: (row.softmax(0) * x[0]).cumsum(0) + x.t()[0].sum())(x)
 
 
 @pytest.mark.parametrize(
-    "function", [through_views, overlapping, with_a_literal, with_known_values, mapped]
+    "function",
+    [through_views, overlapping, with_a_literal, with_known_values, Rounded.apply, mapped],
 )
 def test_writes_and_views_are_followed(function):
     example = rl.ones(3, 4)

@@ -18,7 +18,10 @@ NO_OPERATOR = (
     "cholesky cumprod det eigh erfc erfinv inv last_record lgamma logcumsumexp pinv polygamma qr "
     "solve solve_triangular svd"
 )
-READS_VALUES = "__bool__ __getitem__ __int__ as_strided bincount nonzero reinterpreted repeat_interleave unique"
+READS_VALUES = (
+    "__bool__ __getitem__ __int__ as_strided bincount nonzero reinterpreted "
+    "repeat_interleave unique"
+)
 REFUSALS = "|".join(
     [
         *[rf"no ONNX form of {name}\b" for name in NO_OPERATOR.split()],

@@ -41,6 +41,7 @@ ARITHMETIC = {
     "strided": lambda x: (x[:, 1::3], x[:, :-1:2], x[:, 2:].flatten(), x[-1]),
     "long strides": lambda x: (x[:, :-1:32], x[:, 3:-5:11], x[:, ::64], x[:, -204:-184:3]),
     "at most 100": lambda x: rl.arange(min(x.shape[1], 100)),
+    "the best three": lambda x: (x.topk(min(3, x.shape[1])), x / max(x.shape[1] - 1, 1)),
     "the shorter": lambda x: x.new_ones(min(x.shape)),
     "a limited table": lambda x: (x + TABLE[: x.shape[1]], x.new_ones(min(x.shape[1], 690))),
     "padding to 7": padded_to_windows,

@@ -125,9 +125,8 @@ def _capped(values: np.ndarray, term: Term) -> Iterator[Formula]:
     """A line that stops at a limit."""
     for limit, above in ((int(values.max()), True), (int(values.min()), False)):
         sloping = values != limit
-        line = _line(values, term, sloping)
-        if line is None or len(set(values[sloping])) < 3:
-            continue
+        offset = int((values - term.values)[sloping][0])
+        line = _line(values, term, sloping) or term.scaled(1, offset)
         found = line.limited(Term(np.full_like(values, limit), constant([limit])), above)
         if np.array_equal(found.values, values):
             order = line.values.argsort()

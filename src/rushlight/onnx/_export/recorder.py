@@ -131,7 +131,7 @@ class Recorder:
         return True
 
     def owns(self, operand: Any) -> bool:
-        """Only `func`'s derivatives ask this."""
+        """Only `func`'s derivatives ask this of a transform that is not `vmap`."""
         raise _no_derivatives("func")
 
     def streams(self) -> tuple[int, int]:
