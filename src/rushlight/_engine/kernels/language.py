@@ -173,9 +173,11 @@ class Kernel:
         with self.builder.if_then(condition.ir, likely):
             yield
 
-    def vectors(self, count: Value, lanes: int) -> Iterator[tuple[Value, Value | None]]:
+    def vectors(
+        self, count: Value, lanes: int, tail_apart: bool = False
+    ) -> Iterator[tuple[Value, Value | None]]:
         """Cover `range(count)` with vectors: `for start, mask in k.vectors(count, lanes)`."""
-        if lanes == 1 or self.target.cheap_masks:
+        if lanes == 1 or (self.target.cheap_masks and not tail_apart):
             with self.loop(count, step=lanes) as start:
                 yield start, None if lanes == 1 else self.first_lanes(count - start, lanes)
             return
