@@ -17,11 +17,15 @@ from ...kernels.jit import kernel
 from ...kernels.language import Kernel
 from ...kernels.memory import Pointer, Variable
 from ...kernels.steps import Combine
-from ...kernels.values import Value, fma, fold_lanes, minimum, transposed, where
+from ...kernels.values import Value, fma, fold_lanes, maximum, minimum, transposed, where
 
 ZERO, UNIT, OTHER = range(3)
 BLOCK_ROWS = 16
+SHORT_ROW = 1024
+"""Up to here, each lane's share of a row is so few terms that it is summed in their own type."""
 _AHEAD = 1024
+_FEW_NODES = 6
+"""A body this small feels the cost of a mask, and is quick to compile twice."""
 
 # What a value varies with.
 _OUTER, _ROW, _LANE = 1, 2, 4
@@ -65,7 +69,7 @@ class Nest(NamedTuple):
     nodes: tuple[Node, ...]
     outputs: tuple[Output, ...]
     has_short_sums: bool = False
-    """Whether rows are so short that each lane can sum its share in the terms' own type."""
+    """Whether the rows that are summed are no longer than `SHORT_ROW`."""
 
 
 class _Place(NamedTuple):
@@ -77,22 +81,31 @@ class _Place(NamedTuple):
 
 
 class _Picks:
-    """Offsets to gather at. If they lie close together, a load and a permutation are quicker."""
+    """Offsets to gather at. If they lie close together, loads and permutations are quicker."""
 
     def __init__(self, offsets: Value, mask: Value | None) -> None:
         self.offsets, self.mask, lanes = offsets, mask, offsets.lanes
         used = offsets if mask is None else where(mask, offsets, offsets.lane(0))
         self.first = fold_lanes(used, Combine.MIN)
         count = fold_lanes(used, Combine.MAX) - self.first + 1
-        self.is_close, self.span = count <= lanes, offsets.k.first_lanes(count, lanes)
-        self.lanes = (used - self.first).to(dtypes.int32)
+        self.vectors = (count + (lanes - 1)) // lanes
+        self.spans = [offsets.k.first_lanes(maximum(count - at, 0), lanes) for at in (0, lanes)]
+        places = (used - self.first).to(dtypes.int32)
+        self.places = places, minimum(places, lanes - 1), maximum(places - lanes, 0)
 
     def read(self, source: Pointer) -> Value:
-        k, lanes = source.k, self.offsets.lanes
+        k, lanes, (places, in_first, in_second) = source.k, self.offsets.lanes, self.places
+
+        def vector(number: int) -> Value:
+            return (source + self.first + number * lanes).load(lanes, self.spans[number])
+
         result = k.variable(0, dtypes.arithmetic(source.dtype), lanes)
-        with k.when(self.is_close):
-            result.value = (source + self.first).load(lanes, self.span).picked(self.lanes)
-        with k.when(~self.is_close):
+        with k.when(self.vectors == 1):
+            result.value = vector(0).picked(places)
+        with k.when(self.vectors == 2):
+            first, second = vector(0).picked(in_first), vector(1).picked(in_second)
+            result.value = where(places < lanes, first, second)
+        with k.when(self.vectors > 2):
             result.value = source.gather(self.offsets, self.mask)
         return result.value
 
@@ -198,12 +211,29 @@ class _Writer:
             row = self.evaluate(self.advance(outer, self.row_dim, index), _OUTER | _ROW)
             type_of = self.value_type if self.nest.has_short_sums else self.target_type
             totals = self.accumulators(self.reductions(_LANE, 0), type_of)
-            for place in self.vectors(row):
-                self.emit(place, totals)
-                self.prefetch(place, 8, in_order=True)
+            if self.nest.has_short_sums or all(x.combine is not Combine.SUM for x in totals):
+                self.along_row(row, self.extent(self.lane_dim), totals)
+            else:
+                self.in_pieces(row, totals)
             for output, total in totals.items():
                 assert output.combine
                 self.store(row, output, fold_lanes(total.value, output.combine))
+
+    def in_pieces(self, row: _Place, totals: dict[Output, Variable]) -> None:
+        """Sum a long row as short ones, and only their sums in the wider type."""
+        length, sums = self.extent(self.lane_dim), [x for x in totals if x.combine is Combine.SUM]
+        with self.k.loop(length, step=SHORT_ROW) as first:
+            pieces = self.accumulators(sums, self.value_type)
+            start = self.advance(row, self.lane_dim, first)
+            self.along_row(start, minimum(length - first, SHORT_ROW), totals | pieces)
+            for output, piece in pieces.items():
+                totals[output].value += piece.value.to(self.target_type(output))
+
+    def along_row(self, start: _Place, length: Value, totals: dict[Output, Variable]) -> None:
+        is_small = len(self.nest.nodes) <= _FEW_NODES and not self.colliding
+        for place in self.vectors(start, length, tail_apart=is_small):
+            self.emit(place, totals)
+            self.prefetch(place, 8, in_order=True)
 
     def in_blocks(
         self, outer: _Place, crosswise: dict[int, int], by_column: dict[int, int]
@@ -214,7 +244,7 @@ class _Writer:
             rows = minimum(self.extent(self.row_dim) - top, height)
             corner = self.advance(outer, self.row_dim, top)
             by_row = self.row_values(corner, rows)
-            for column in self.vectors(corner):
+            for column in self.vectors(corner, self.extent(self.lane_dim)):
                 column = self.evaluate(column, _OUTER | _LANE)
                 squares = {
                     node: self.square(column, each, rows) for node, each in crosswise.items()
@@ -264,11 +294,12 @@ class _Writer:
         pitch = self.stride(self.nest.operands[operand].walk, self.row_dim)
         # A row that an index chose is likely to be followed by others of about its length.
         pitch = pitch if self.pattern(operand)[-2] else self.extent(self.lane_dim)
-        (source + picks.first + pitch * BLOCK_ROWS).prefetch()
+        self.fetch_ahead([source + picks.first + pitch * BLOCK_ROWS])
         return picks.read(source)
 
     def prefetch(self, place: _Place, rows: int, in_order: bool = False) -> None:
         """Ask for what lies some rows on, or further along a long row that is walked `in_order`."""
+        wanted = []
         for number, operand in enumerate(self.nest.operands):
             if operand.leads and operand.kind == "memory" and self.pattern(number)[-1] == UNIT:
                 ahead = self.stride(operand.walk, self.row_dim) * rows
@@ -276,7 +307,13 @@ class _Writer:
                     ahead = where(self.extent(self.lane_dim) > _AHEAD, _AHEAD, ahead)
                 elif not self.pattern(number)[-2]:
                     continue
-                (self.pointer(place, number) + ahead).prefetch()
+                wanted.append(self.pointer(place, number) + ahead)
+        self.fetch_ahead(wanted)
+
+    def fetch_ahead(self, wanted: list[Pointer]) -> None:
+        with self.k.when(self.k.argument("prefetches") != 0):
+            for each in wanted:
+                each.prefetch()
 
     def square(self, corner: _Place, operand: int, rows: Value) -> Pointer:
         """Transpose a square of an operand that is contiguous down the rows, onto the stack."""
@@ -286,16 +323,15 @@ class _Writer:
         last = self.columns_left - 1
         down = k.first_lanes(rows, lanes)
         columns = [(source + minimum(last, at) * stride).load(lanes, down) for at in range(lanes)]
-        for at in range(lanes):  # the square below, which the next block of rows needs
-            (source + at * stride + (2 * lanes - 1)).prefetch()
+        below = source + (2 * lanes - 1)  # the next block of rows needs that square
+        self.fetch_ahead([below + at * stride for at in range(lanes)])
         square = k.array(dtypes.arithmetic(of), lanes * lanes)
         for at, row in enumerate(transposed(columns)):
             square[at * lanes] = row
         return square
 
-    def vectors(self, row: _Place) -> Iterator[_Place]:
-        extent = self.extent(self.lane_dim)
-        for start, mask in self.k.vectors(extent, self.lanes):
+    def vectors(self, row: _Place, extent: Value, tail_apart: bool = False) -> Iterator[_Place]:
+        for start, mask in self.k.vectors(extent, self.lanes, tail_apart):
             self.columns_left = extent - start
             yield self.advance(row, self.lane_dim, start)._replace(mask=mask)
 

@@ -8,16 +8,15 @@ from typing import Literal
 from ...core import shapes
 from ...core.dtypes import dtype
 from ...core.shapes import Ints, ceil_div, round_up
-from ...kernels.expressions import Expr, Number, Positions, View
+from ...kernels.expressions import Expr, Number, Positions, Sliding, View
 from ...kernels.steps import Combine, Loop, Step
-from . import loop_kernel
-from .loop_kernel import OTHER, UNIT, Nest, Node, Operand, Output
+from . import caches, loop_kernel
+from .loop_kernel import OTHER, SHORT_ROW, UNIT, Nest, Node, Operand, Output
 from .schedule import Affine, Amount, Block, Schedule
 
 _CHUNK_WORK = 1 << 17
 """Bytes moved, or the equivalent in arithmetic, that make a chunk worth a thread's while."""
 _CHUNKS_PER_THREAD = 8
-_SHORT_ROW = 1024
 _LEAST_RUN = 4096
 """How many neighbours a chunk should get of each row, for the processor to fetch them ahead."""
 _MOST_ACCUMULATORS = 4096
@@ -59,7 +58,7 @@ class _Walker:
                 operands[at] = operands[at]._replace(dtype=accumulator)
         written = zip(loop.stores, self.strides[self.first_output :], strict=True)
         sums_rows = any(x.combine is Combine.SUM and not strides[-1] for x, strides in written)
-        has_short_sums = sums_rows and self.shape[-2] > 1 and self.shape[-1] <= _SHORT_ROW
+        has_short_sums = sums_rows and self.shape[-2] > 1 and self.shape[-1] <= SHORT_ROW
         self.nest = Nest(patterns, tuple(operands), tuple(numbered), tuple(outputs), has_short_sums)
 
     def _fits_registers(self, operand: int, patterns: Sequence[Ints], chunks: int) -> bool:
@@ -200,7 +199,13 @@ def _call(
     arguments.update({f"operand{at}": address for at, address in enumerate(addresses)})
     for walk, strides in enumerate(walks):
         arguments.update({f"stride{walk}_{dim}": stride for dim, stride in enumerate(strides)})
-    s.call(loop_kernel.loop(nest), **arguments)
+    s.call(loop_kernel.loop(nest), prefetches=int(not _is_in_cache(s.step)), **arguments)
+
+
+def _is_in_cache(step: Step) -> bool:
+    """What fits there is likely to be there, unless it is one tile of something larger."""
+    is_tile = any(isinstance(view.source, Sliding) for view in step.views)
+    return not is_tile and step.traffic <= 2 * caches.private_bytes()
 
 
 def _arrange(loop: Loop, views: list[View]) -> tuple[Ints, list[Ints]]:
