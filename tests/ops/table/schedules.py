@@ -71,7 +71,7 @@ sample(
 )
 row(
     "picks of rows and columns",
-    lambda fw, x, rows, near, far: (x[:, rows[:, None], near], x[:, rows[:, None], far]),
+    lambda fw, x, rows, near, far: [x[:, rows[:, None], at] for at in (near, near * 4, far)],
     real(2, 7, 90),
     whole(35, low=-7, high=7),
     given(np.arange(-40, 0) // 2, "int64"),
@@ -119,4 +119,26 @@ row(
         x[:, :n].sort(stable=True, descending=down) for n in (64, 65) for down in (False, True)
     ],
     given(np.resize([2, np.nan, -0.0, 2, 0.0, -np.inf, 7], (3, 65)), "float32"),
+)
+sample(
+    "enlarging by nearest",
+    lambda fw, x: [
+        fw.nn.functional.interpolate(x, scale_factor=factor, mode=mode)
+        for factor, mode in (((1.25, 3), "nearest"), ((1.5, 7.9), "nearest-exact"))
+    ],
+    real(1, 2, 5, 9),
+)
+row(
+    "rows added to a transposed target",
+    lambda fw, x, i, y: (x.T.index_add(0, i, y), x.T.index_select(0, i)),
+    real(21, 5),
+    whole(37),
+    real(37, 21),
+    other_types=False,
+)
+row(
+    "sums of long rows",
+    lambda fw, x, y: (x.sum(1), (x * y).sum(), x.var(1), x[:, :1025].mean(1), x.amax(1)),
+    real(2, 2100),
+    real(2100),
 )

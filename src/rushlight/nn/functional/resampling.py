@@ -95,16 +95,19 @@ def _along(weights: Tensor, x: Tensor, dim: int) -> Tensor:
     return weights[..., *[None] * (x.ndim - dim - 1)]
 
 
+def _entries(x: Tensor, dim: int, listed: Tensor) -> Tensor:
+    """`index_select` with clamped indices, which fuses with the arithmetic on its result."""
+    return take(*listed_target("interpolate", x, dim, listed), what="")
+
+
 @composite
 def _weighted_sums(x: Tensor, sources: Tensor, weights: Tensor, *, dim: int) -> Tensor:
-    def entries(listed: Tensor) -> Tensor:
-        return take(*listed_target("interpolate", x, dim, listed), what="")
-
     weights = _along(weights, x, dim)
     if len(sources) > _MOST_UNROLLED:
         around = x.index_select(dim, sources.flatten()).unflatten(dim, sources.shape)
         return (around * weights).sum(dim)
-    return functools.reduce(operator.add, map(operator.mul, map(entries, sources), weights))
+    taps = zip(sources, weights, strict=True)
+    return functools.reduce(operator.add, [_entries(x, dim, at) * share for at, share in taps])
 
 
 @_weighted_sums.define_vjp
@@ -132,20 +135,47 @@ def _blend(
     return along_axes(widened("interpolate", x), len(axes), resized).to(x.dtype)
 
 
+def _nearest_sources(axis: _Axis, exact: bool, x: Tensor) -> Tensor:
+    of = dtypes.arithmetic(x.dtype) if x.is_floating_point() else rl.float32
+    at = rl.arange(axis.outputs, device=x.device).to(of)
+    places = (at + (0.5 if exact else 0)) * axis.step
+    return places.float().long().clamp_max(axis.inputs - 1)  # PyTorch settles ties in float32
+
+
+@composite
+def _enlarged(x: Tensor, *, axes: tuple[_Axis, ...], exact: bool) -> Tensor:
+    return picked(x, [_nearest_sources(axis, exact, x) for axis in axes])
+
+
+@_enlarged.define_vjp
+def _enlarged_vjp(grad: Tensor, axes: tuple[_Axis, ...], exact: bool) -> Tensor:
+    """The copies of an input are a few neighbours, so they are summed without a scatter."""
+
+    def summed(y: Tensor, dim: int, at: int) -> Tensor:
+        sources = _nearest_sources(axes[at], exact, y)
+        counts = sources.new_zeros(axes[at].inputs).index_add_(0, sources, rl.ones_like(sources))
+        first = counts.cumsum(0) - counts
+        # Below 2**22 outputs, rounding moves each end of a run by at most a quarter of one.
+        most = math.floor(1 / axes[at].step + 0.51) + 1
+        copies = [
+            _entries(y, dim, first + n).where(_along(counts > n, y, dim), 0) for n in range(most)
+        ]
+        return functools.reduce(operator.add, copies)
+
+    return along_axes(widened("interpolate", grad), len(axes), summed)
+
+
 @composite
 def _nearest(x: Tensor, *, axes: tuple[_Axis, ...], exact: bool) -> Tensor:
     def repeated(y: Tensor, dim: int, at: int) -> Tensor:
         spread = shapes.replaced(y.shape, dim, axes[at].inputs, axes[at].copies)
         return y.unsqueeze(dim + 1).expand(spread).flatten(dim, dim + 1)
 
-    def sources(axis: _Axis) -> Tensor:
-        of = dtypes.arithmetic(x.dtype) if x.is_floating_point() else rl.float32
-        at = rl.arange(axis.outputs, device=x.device).to(of)
-        return ((at + (0.5 if exact else 0)) * axis.step).long().clamp_max(axis.inputs - 1)
-
     if all(axis.copies for axis in axes):  # no gather, and no scatter back
         return along_axes(x, len(axes), repeated)
-    return picked(x, [sources(axis) for axis in axes])
+    if all(1 / _MOST_UNROLLED < axis.step <= 1 and axis.outputs < 2**22 for axis in axes):
+        return _enlarged(x, axes=axes, exact=exact)
+    return picked(x, [_nearest_sources(axis, exact, x) for axis in axes])
 
 
 def _check_mode(mode: str, x: Layout, align_corners: bool | None, antialias: bool) -> None:

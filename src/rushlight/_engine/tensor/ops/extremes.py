@@ -84,6 +84,16 @@ class Located(NamedTuple):
     indices: Tensor
 
 
+@composite
+def _first_extreme(x: Tensor, *, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
+    if x.dtype is dtypes.bool_:
+        raise DTypeError("argmax and argmin are not defined for Booleans. Use .byte().")
+    if dim is not None:
+        return _located(x, dim, keepdim, largest).indices
+    index = _located(x.reshape(-1), 0, False, largest).indices
+    return index.reshape([1] * x.ndim) if keepdim else index
+
+
 def _located(x: Tensor, dim: int, keepdim: bool, largest: bool) -> Located:
     dim = shapes.wrap_dim(dim, x.ndim)
     if not x.ndim:
@@ -91,21 +101,12 @@ def _located(x: Tensor, dim: int, keepdim: bool, largest: bool) -> Located:
     return Located(*_locate(x, dim=dim, keepdim=keepdim, largest=largest))
 
 
-def _index_of_extreme(x: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
-    if x.dtype is dtypes.bool_:
-        raise DTypeError("argmax and argmin are not defined for Booleans. Use .byte().")
-    if dim is not None:
-        return _located(x.detach() if x.requires_grad else x, dim, keepdim, largest).indices
-    index = _located(x.detach().reshape(-1), 0, False, largest).indices
-    return index.reshape([1] * x.ndim) if keepdim else index
-
-
 @public
 def argmax(
     input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Tensor | None = None
 ) -> Tensor:
     """The index of the first largest element along `dim`, or in the flattened tensor."""
-    return written(out, _index_of_extreme(input, dim, keepdim, largest=True))
+    return _first_extreme.into(out, input, dim=dim, keepdim=keepdim, largest=True)
 
 
 @public
@@ -113,7 +114,7 @@ def argmin(
     input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Tensor | None = None
 ) -> Tensor:
     """The index of the first smallest element along `dim`, or in the flattened tensor."""
-    return written(out, _index_of_extreme(input, dim, keepdim, largest=False))
+    return _first_extreme.into(out, input, dim=dim, keepdim=keepdim, largest=False)
 
 
 def _max_or_min(
@@ -131,7 +132,12 @@ def _max_or_min(
         return all_written(out, _located(input, dim, keepdim, largest))
     if keepdim:
         raise TypeError("max and min need a dim to go with keepdim. See amax and amin.")
-    return _reduced(_max if largest else _min, input, None, False, out)
+    return written(out, _of_all(_max if largest else _min, input))
+
+
+def _of_all(op: Reduce, x: Tensor) -> Tensor:
+    of = x._layout
+    return op(x, dims=tuple(range(of.ndim)), keepdim=False, dtype=of.dtype)
 
 
 @overload
@@ -143,7 +149,7 @@ def max(
 @public
 def max(input: Tensor, *args: Any, **kwargs: Any) -> Any:
     """The largest element; with `dim`, the largest along it and their indices; or `maximum`."""
-    return _max_or_min(True, input, *args, **kwargs)
+    return _max_or_min(True, input, *args, **kwargs) if args or kwargs else _of_all(_max, input)
 
 
 @overload
@@ -155,7 +161,7 @@ def min(
 @public
 def min(input: Tensor, *args: Any, **kwargs: Any) -> Any:
     """The smallest element; with `dim`, the smallest along it and their indices; or `minimum`."""
-    return _max_or_min(False, input, *args, **kwargs)
+    return _max_or_min(False, input, *args, **kwargs) if args or kwargs else _of_all(_min, input)
 
 
 @tensor_methods

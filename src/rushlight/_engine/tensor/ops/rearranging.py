@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -25,6 +26,8 @@ __all__ = [
     "tile",
 ]  # fmt: skip
 
+_wrapped = functools.lru_cache(maxsize=256)(shapes.wrap_dims)
+
 
 @composite
 def _flip(x: Tensor, *, dims: Ints) -> Tensor:
@@ -41,7 +44,7 @@ def flip(input: Tensor, *listed: Sizes, dims: Sizes | None = None) -> Tensor:
     """The elements in reverse order along the given dimensions."""
     if (dims is None) == (not listed):
         raise TypeError("flip: needs the dimensions to reverse, given once.")
-    return _flip(input, dims=shapes.wrap_dims(integers(listed or (dims,)), input.ndim))
+    return _flip(input, dims=_wrapped(integers(listed or (dims,)), input._layout.ndim))
 
 
 def _require_rank(name: str, x: Tensor, least: int) -> None:
