@@ -103,6 +103,7 @@ def arithmetic(stored: dtype) -> dtype:
     return float32 if stored.is_floating_point and stored.itemsize == 2 else stored
 
 
+@functools.cache
 def extremes(of: dtype) -> tuple[float, float]:
     """The lowest and the highest value, infinities included."""
     if of.is_floating_point:

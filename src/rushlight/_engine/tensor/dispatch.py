@@ -148,6 +148,17 @@ class Op(Generic[R]):
             self._write(out, operands, settings)
         return out
 
+    def update(self: Op[Tensor], target: Tensor, other: Any) -> Tensor:
+        """`into(target, target, other)`, with a short way for when no history is involved."""
+        state = local.state
+        is_tracked = target._requires_grad or target._base is not None
+        if isinstance(other, Tensor):
+            is_tracked = is_tracked or other._requires_grad or other._base is not None
+        if state.transform or other is target or (is_tracked and state.grad_enabled):
+            return self.into(target, target, other)
+        _writing(self, 0)(target, other)
+        return target
+
     def _resize(self, out: Tensor, operands: Sequence[Any], settings: Settings) -> None:
         (result,) = filter(None, self.plan_for(operands, settings).results)
         if out.shape != result.layout.shape:
