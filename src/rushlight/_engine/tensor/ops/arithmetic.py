@@ -19,7 +19,7 @@ from ..tensor import Tensor, tensor_methods
 from . import queries
 from .checks import guarded
 from .elementwise import FLOATS, NUMBERS, Elementwise, Promotion, elementwise
-from .forms import Operand, in_place, operator, operators
+from .forms import Operand, in_place, in_place_binary, operator, operators
 
 __all__ = [
     "add", "addcdiv", "addcmul", "div", "divide", "floor_divide", "fmod", "lerp", "mul",
@@ -277,15 +277,27 @@ subtract, multiply, divide, true_divide = sub, mul, div, div
 
 @tensor_methods
 class ArithmeticMethods:
-    __add__, __radd__, __iadd__ = operator(_add), operator(_add, reflected=True), operators(add)[2]
-    __sub__, __rsub__, __isub__ = operator(_sub), operator(_sub, reflected=True), operators(sub)[2]
-    __mul__, __rmul__, __imul__ = operator(_mul), operator(_mul, reflected=True), operators(mul)[2]
+    __add__, __radd__, __iadd__ = (
+        operator(_add),
+        operator(_add, reflected=True),
+        operator(_add.update),
+    )
+    __sub__, __rsub__, __isub__ = (
+        operator(_sub),
+        operator(_sub, reflected=True),
+        operator(_sub.update),
+    )
+    __mul__, __rmul__, __imul__ = (
+        operator(_mul),
+        operator(_mul, reflected=True),
+        operator(_mul.update),
+    )
     __truediv__, __rtruediv__, __itruediv__ = operators(div)
     __floordiv__, __rfloordiv__, __ifloordiv__ = operators(floor_divide)
     __mod__, __rmod__, __imod__ = operators(remainder)
-    add, add_ = add, in_place(add)
-    sub, sub_ = subtract, subtract_ = sub, in_place(sub)
-    mul, mul_ = multiply, multiply_ = mul, in_place(mul)
+    add, add_ = add, in_place_binary(add, _add)
+    sub, sub_ = subtract, subtract_ = sub, in_place_binary(sub, _sub)
+    mul, mul_ = multiply, multiply_ = mul, in_place_binary(mul, _mul)
     div, div_ = divide, divide_ = true_divide, true_divide_ = div, in_place(div)
     floor_divide, floor_divide_ = floor_divide, in_place(floor_divide)
     remainder, remainder_ = remainder, in_place(remainder)

@@ -31,6 +31,19 @@ def in_place(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
     return method  # type: ignore[return-value]
 
 
+def in_place_binary(function: Callable[P, Tensor], op: Op[Tensor]) -> Callable[P, Tensor]:
+    """`in_place`, for a `function` that is `op` unless it gets more than two arguments."""
+    general: Callable[..., Tensor] = in_place(function)
+
+    @functools.wraps(general)
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if kwargs or len(args) != 1:
+            return general(self, *args, **kwargs)
+        return op.update(self, args[0])
+
+    return method  # type: ignore[return-value]
+
+
 def operator(function: Callable[..., Tensor], reflected: bool = False) -> Operator:
     """The special method for `self <op> other`, or if `reflected` for `other <op> self`."""
 
