@@ -146,6 +146,22 @@ def test_other_types_give_the_types_that_onnx_infers(of):
     assert assert_all_pass(share(single_nodes(), 40, np.dtype(of).name), check)
 
 
+def test_under_autocast_any_input_may_have_been_lowered():
+    def check(case):
+        module, inputs = accepted(case.model), inputs_of(case)
+        places = [at for at, x in enumerate(inputs) if getattr(x, "dtype", None) == np.float32]
+        if case.model.graph.node[0].op_type == "BitCast":
+            return False
+        for at in places:
+            lowered = [*inputs[:at], inputs[at].astype(ml_dtypes.bfloat16), *inputs[at + 1 :]]
+            with rushlight.autocast("cpu"):
+                found = outputs_of(module, lowered)
+            assert len(found) == len(case.model.graph.output)
+        return places
+
+    assert assert_all_pass(share(single_nodes(), 60, "autocast"), check)
+
+
 def test_gradients_match_finite_differences():
     """Along one random direction, in float64."""
 

@@ -166,6 +166,14 @@ def test_constants_and_casts_follow_a_conversion(of):
     assert rushlight.equal(module.to(of)(x.to(of), hidden), module.w[:1].expand(2, 2))
 
 
+@pytest.mark.parametrize("of", [rushlight.float16, rushlight.bfloat16])
+def test_the_largest_float32_still_bounds_a_narrower_type(of):
+    text = "g (float[2] x) => (y) { y = Clip(x, low, high) }"
+    limit = np.finfo(np.float32).max
+    module = load(parsed(text, low=-limit, high=limit)).to(of)
+    assert module(rushlight.ones(2, dtype=of)).tolist() == [1, 1]
+
+
 def test_inputs_are_checked():
     module = load(parsed("g (float[N, 3] a, float[3] b) => (y, z) { y = Sub(a, b) z = Neg(b) }"))
     a, b = rushlight.ones(2, 3), rushlight.zeros(3)

@@ -52,7 +52,7 @@ def scatter_elements(
 ) -> Tensor:
     indices = _from_the_start(indices, x.shape[axis])
     if reduction == "none":
-        return x.scatter(axis, indices, updates)
+        return x.scatter(axis, indices, updates.to(x.dtype))  # autocast can make them differ
     wide = rl.float64 if x.is_floating_point() else rl.int64
     of = wide if reduction == "mean" else x.dtype  # the sum may not fit where the mean does
     merged = x.to(of).scatter_reduce(axis, indices, updates.to(of), _REDUCTIONS[reduction])
@@ -90,7 +90,7 @@ def tensor_scatter(
         places = places + starts.reshape(-1, *[1] * (update.ndim - 1))
     if mode == "circular":
         places = places % cache.shape[dim]
-    return cache.scatter(dim, places.expand(update.shape), update)
+    return cache.scatter(dim, places.expand(update.shape), update.to(cache.dtype))
 
 
 @operator("ReverseSequence")

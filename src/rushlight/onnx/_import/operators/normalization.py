@@ -20,6 +20,11 @@ def _stashed(x: Tensor, stash_type: Stash) -> Tensor:
     return x.double() if stash_type == 11 else widened(x)
 
 
+def _fitted(weight: Tensor, x: Tensor) -> Tensor:
+    """A weight or a statistic in a type that the norms take together with `x`."""
+    return weight if weight.dtype is x.dtype else weight.to(arithmetic(x.dtype))
+
+
 @operator("BatchNormalization", since=7)
 def batch_normalization(
     run: Run,
@@ -43,17 +48,15 @@ def batch_normalization(
         dims = (0, *range(2, values.ndim))
         batch_var, batch_mean = rl.var_mean(widened(values.detach()), dims, correction=0)
         extras = _moved(mean, batch_mean, momentum), _moved(var, batch_var, momentum)
-    stored = mean, var
-    if mean.dtype not in (x.dtype, arithmetic(x.dtype)):
-        mean, var = (each.to(arithmetic(x.dtype)) for each in stored)
-    running = (None, None) if is_training and not tracks else (mean, var)
-    scale, bias = (each.to(arithmetic(values.dtype)) for each in (scale, bias))
-    result = F.batch_norm(
-        values, running[0], running[1], scale, bias, is_training, 1 - momentum, epsilon
-    )
-    if is_training and tracks and mean is not stored[0]:
-        stored[0].copy_(mean)
-        stored[1].copy_(var)
+    scale, bias, *running = (_fitted(each, x) for each in (scale, bias, mean, var))
+    if is_training and not tracks:
+        result = F.batch_norm(values, None, None, scale, bias, True, eps=epsilon)
+    else:
+        settings = is_training, 1 - momentum, epsilon
+        result = F.batch_norm(values, running[0], running[1], scale, bias, *settings)
+        for buffer, updated in zip((mean, var), running, strict=True):
+            if is_training and updated is not buffer:
+                buffer.copy_(updated)
     result = result.squeeze(1) if x.ndim == 1 else result
     return (result, *extras) if any(wanted[1:]) else result
 
@@ -66,7 +69,7 @@ def _moved(old: Tensor, new: Tensor, momentum: float) -> Tensor:
 def instance_normalization(
     x: Tensor, scale: Weight, bias: Weight, *, epsilon: float = 1e-5
 ) -> Tensor:
-    return F.group_norm(x, x.shape[1], scale, bias, epsilon)
+    return F.group_norm(x, x.shape[1], _fitted(scale, x), _fitted(bias, x), epsilon)
 
 
 @operator("GroupNormalization", since=18)
@@ -101,7 +104,8 @@ def layer_normalization(
 ) -> Tensor | tuple[Tensor, ...]:
     shape = x.shape[wrap_dim(axis, x.ndim) :]
     if stash_type == 1 and scale.shape == shape and (bias is None or bias.shape == shape):
-        result = F.layer_norm(x, shape, scale, bias, epsilon)
+        bias = bias if bias is None else _fitted(bias, x)
+        result = F.layer_norm(x, shape, _fitted(scale, x), bias, epsilon)
     else:
         result = F.layer_norm(_stashed(x, stash_type), shape, eps=epsilon) * scale
         result = (result if bias is None else result + bias).to(x.dtype)
