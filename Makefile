@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint bench
+.PHONY: run test lint bench gpu
 
 run: $(VENV)/has-rushlight
 	$(BIN)/rushlight train $(ARGS)
@@ -19,6 +19,11 @@ lint: $(VENV)/has-lint
 
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+gpu: $(VENV)/has-cuda $(VENV)/has-test
+	$(BIN)/python -c "import rushlight; print(rushlight.cuda.get_device_name())"
+	$(BIN)/pytest --thorough -n auto tests/cuda
+	$(BIN)/python -m benchmarks --cuda --rounds 3 mlp cnn resnet18 mobilenet gpt lstm
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

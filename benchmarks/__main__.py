@@ -10,7 +10,7 @@ from functools import partial
 
 from benchmarks import inference, machine, ranks
 from benchmarks.by_hand import softmax_by_hand
-from benchmarks.catalogue import PEER_FAMILIES, RUSHLIGHT, WORKLOADS, peers
+from benchmarks.catalogue import PEER_FAMILIES, RUSHLIGHT, WORKLOADS, on_gpu, peers
 from benchmarks.chart import write_chart
 from benchmarks.generate import generate
 from benchmarks.imported import onnx_minilm
@@ -59,9 +59,12 @@ def parse_arguments(arguments):
     add("--every-variant", action="store_true", help="vary fused and malloc independently")
     add("--cold", action="store_true", help="give each contender an empty kernel cache (Linux)")
     add("--autocast", action="store_true", help="train under bfloat16 autocast")
+    add("--cuda", action="store_true", help="train on a GPU, beside PyTorch and without TF32")
     args = parser.parse_args(arguments)
     if unknown := [name for name in args.names if name not in known]:
         parser.error(f"got {', '.join(unknown)}, but the names are {', '.join(known)}")
+    if args.cuda and not set(args.names) <= set(WORKLOADS):
+        parser.error("--cuda needs the names of training workloads")
     if args.chart and (args.only or not set(args.names) & set(WORKLOADS)):
         parser.error("--chart needs a training workload, and both sides")
     return args
@@ -75,6 +78,8 @@ def run_workload(name, args):
     if args.autocast:
         contenders = [c._replace(autocast=True) for c in contenders if c.framework != "jax"]
         contenders += in_float32
+    if args.cuda:
+        contenders = on_gpu(contenders, WORKLOADS[name])
     outcome = Outcome(name, race(Training, name, contenders, args), WORKLOADS[name].is_random)
     outcome.print()
     return outcome

@@ -46,6 +46,7 @@ class Contender(NamedTuple):
     fused: bool = False
     malloc: bool = False
     autocast: bool = False
+    cuda: bool = False
 
     @property
     def is_peer(self):
@@ -59,6 +60,16 @@ class Contender(NamedTuple):
 
 
 RUSHLIGHT = [Contender("rushlight", compiled=False), Contender("rushlight", compiled=True)]
+
+
+def on_gpu(contenders, workload):
+    """Each peer in one variant: with its fused optimizer, and channels last where there is that."""
+    layout = bool(workload.memory_format)
+    return [
+        each._replace(cuda=True, malloc=False)
+        for each in contenders
+        if not each.is_peer or (each.fused and each.malloc and each.channels_last == layout)
+    ]
 
 
 def peers(workload, families, every_variant):

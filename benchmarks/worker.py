@@ -53,6 +53,9 @@ class Training(Job):
         fw.manual_seed(0)
         model, optimizer, inputs, labels = WORKLOADS[name].build(fw)
         set_initial_values(fw, model)
+        device = "cuda" if contender.cuda else "cpu"
+        model, inputs, labels = (each.to(device) for each in (model, inputs, labels))
+        fw.backends.cudnn.allow_tf32, fw.backends.cudnn.benchmark = False, contender.cuda
         if contender.channels_last:
             layout = getattr(fw, WORKLOADS[name].memory_format)
             model, inputs = model.to(memory_format=layout), inputs.to(memory_format=layout)
@@ -64,13 +67,14 @@ class Training(Job):
             return fw.nn.functional.cross_entropy(model(inputs), labels)
 
         if contender.autocast:
-            forward = fw.autocast("cpu", fw.bfloat16)(forward)
+            forward = fw.autocast(device, fw.bfloat16)(forward)
         # torch.compile takes the backward pass along, but would break its graph at `backward()`.
-        loss_of_batch = fw.compile(forward) if contender.compiled and contender.is_peer else forward
+        if contender.compiled and contender.is_peer:
+            forward = fw.compile(forward, mode="reduce-overhead" if contender.cuda else None)
 
         def step():
             optimizer.zero_grad()
-            loss = loss_of_batch()
+            loss = forward()
             loss.backward()
             optimizer.step()
             return loss

@@ -111,7 +111,7 @@ def test_optional_parts_load_on_first_use():
         "cuda.manual_seed(1), cuda.manual_seed_all(1), cuda.empty_cache(), cuda.set_device(-1)",
         "cuda.device(-1).__enter__(), cuda.get_rng_state_all(), backends.mps.is_available()",
         "accelerator.is_available(), accelerator.device_count(), accelerator.current_accelerator()",
-        "backends.cudnn.benchmark, backends.cudnn.deterministic, backends.cudnn.allow_tf32",
+        "backends.cudnn.benchmark, backends.cudnn.deterministic",
         "backends.cuda.matmul.allow_tf32, isinstance(ones(1), cuda.FloatTensor)",
     ],
 )

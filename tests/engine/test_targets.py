@@ -48,7 +48,7 @@ def test_every_kernel_of_a_training_step_compiles_for_neon(tmp_path):
         def inspect(name, payload):
             parameters, _, code = payload.partition(b"\\n")
             print(int.from_bytes(code[18:20], "little") if code[1:4] == b"ELF" else name)
-            return jit.Routine(name, 0, tuple(parameters.decode().split()), None)
+            return jit.Routine(name, 0, tuple(parameters), None)
 
         jit.llvm.get_process_triple = lambda: "aarch64-unknown-linux-gnu"
         jit._link, Program.run = inspect, lambda self, arguments: None

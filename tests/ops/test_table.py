@@ -58,7 +58,7 @@ def derivatives(fw, outputs, inputs, create_graph=False):
     inputs = [each for each in inputs if each.requires_grad]
     if not outputs:
         found = [None] * len(inputs)
-    elif fw is rl:
+    elif fw is not torch:
         found = gradients(outputs, seeds, inputs, True, create_graph)
     else:
         found = torch.autograd.grad(outputs, inputs, seeds, True, create_graph, allow_unused=True)

@@ -28,7 +28,7 @@ def test_one_nan_shows_wherever_it_lies(wrap, name):
     for place in (0, 15, 16, 100, 197):
         x = noise(2, 3, 33)
         x.flat[place] = np.nan
-        assert np.isnan(function(rl.tensor(x)).numpy()).sum() == 1
+        assert np.isnan(function(rl.tensor(x)).numpy(force=True)).sum() == 1
 
 
 @both_ways
@@ -131,4 +131,4 @@ def test_wide_3x3_convolutions_are_right_up_to_the_edges(wrap, size, padding):
 
     pairs = zip(wrap(results)(rl, rl.float32), results(torch, torch.float64), strict=True)
     for found, expected in pairs:
-        assert_close(found, expected.numpy(), 5e-5)
+        assert_close(found, expected.numpy(force=True), 5e-5)

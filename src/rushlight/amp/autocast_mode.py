@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 from rushlight import cuda
 from rushlight._engine import api as rl
-from rushlight._engine.tensor.autocast import Autocast, captured, cast
+from rushlight._engine.tensor.autocast import Autocast, Types, captured, cast
 from rushlight._engine.tensor.state import local
 
 __all__ = [
@@ -53,8 +53,8 @@ def _choose(device_type: str, enabled: bool, dtype: rl.dtype) -> None:
         )
     state, kind = local.state, _checked(device_type)
     state.autocast_choices = {**state.autocast_choices, kind: (enabled, dtype)}
-    if kind == "cpu":
-        state.autocast = Autocast(dtype) if enabled else None
+    types = {each: of for each, (is_on, of) in state.autocast_choices.items() if is_on}
+    state.autocast = Autocast(types) if types else None
 
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
@@ -107,7 +107,7 @@ class autocast:
 
     It works in a `with` statement and as a decorator. Put it around the forward pass and the loss;
     the backward pass then uses the same types. `dtype` is by default that of an enclosing region,
-    or bfloat16 on the CPU. `cache_enabled` is a hint.
+    or else bfloat16 on the CPU and float16 on a GPU. `cache_enabled` is a hint.
 
     >>> with autocast("cpu"):
     ...     (rl.ones(2, 2) @ rl.ones(2, 2)).dtype is rl.bfloat16
@@ -156,13 +156,13 @@ class autocast:
         return call  # type: ignore[return-value]
 
 
-def _cast_within(value: Any, dtype: rl.dtype) -> Any:
+def _cast_within(value: Any, types: Types) -> Any:
     if isinstance(value, Mapping):
-        return {key: _cast_within(each, dtype) for key, each in value.items()}
+        return {key: _cast_within(each, types) for key, each in value.items()}
     if isinstance(value, (list, tuple)):
-        items = [_cast_within(each, dtype) for each in value]
+        items = [_cast_within(each, types) for each in value]
         return getattr(value, "_make", type(value))(items)
-    return cast(value, dtype)
+    return cast(value, types)
 
 
 def custom_fwd(
@@ -179,8 +179,8 @@ def custom_fwd(
     @functools.wraps(fwd)
     def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
         enabled = is_autocast_enabled(kind)
-        if enabled and cast_inputs is not None and kind == "cpu":  # where all tensors are
-            args, kwargs = _cast_within((args, kwargs), cast_inputs)
+        if enabled and cast_inputs is not None:
+            args, kwargs = _cast_within((args, kwargs), {kind: cast_inputs})
         with autocast(kind, enabled=enabled and cast_inputs is None):
             ctx._autocast_of_forward = captured()
             return fwd(ctx, *args, **kwargs)

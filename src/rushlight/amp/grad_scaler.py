@@ -116,7 +116,7 @@ class GradScaler:
                 "GradScaler: float16 gradients would vanish when unscaled. Keep the parameters in "
                 "float32, and use autocast."
             )
-        overflowed = rl.zeros((), dtype=rl.bool) if grads else None
+        overflowed = rl.zeros((), dtype=rl.bool, device=grads[0].device) if grads else None
         inverse = _rounded(1 / self._scale) if self._scale else rl.inf
         with rl.no_grad():
             for_each(_unscale, [(grad,) for grad in grads], overflowed, inverse)

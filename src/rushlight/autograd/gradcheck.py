@@ -147,7 +147,9 @@ def gradgradcheck(
     if grad_outputs is None:
         generator = rl.Generator()
         grad_outputs = [
-            rl.randn(*each.shape, 2, dtype=each.dtype, generator=generator)[..., 0]
+            rl.randn(*each.shape, 2, dtype=each.dtype, generator=generator, device=each.device)[
+                ..., 0
+            ]
             for each in _tracked(func(*arguments))
         ]
         grad_outputs = [

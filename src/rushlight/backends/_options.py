@@ -1,4 +1,4 @@
-"""Shows the engine's options as attributes of a module."""
+"""Shows the engine's options as attributes."""
 
 import sys
 import types
@@ -6,7 +6,12 @@ import types
 from rushlight._engine.tensor.settings import get_option, set_option
 
 
-def expose(module: str, name: str) -> None:
-    """Make reading and assigning `module.name` reach the option of that name."""
-    option = property(lambda _: get_option(name), lambda _, value: set_option(name, value))
-    sys.modules[module].__class__ = type("module", (types.ModuleType,), {name: option})
+def option(name: str) -> property:
+    """An attribute that reads and assigns the engine's option of that name."""
+    return property(lambda _: get_option(name), lambda _, value: set_option(name, value))
+
+
+def expose(module: str, **options: str) -> None:
+    """Give a module attributes that stand for the options named."""
+    members = {attribute: option(name) for attribute, name in options.items()}
+    sys.modules[module].__class__ = type("module", (types.ModuleType,), members)

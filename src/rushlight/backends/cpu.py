@@ -6,4 +6,4 @@ Set `winograd` to False to compute every convolution directly, which is slower a
 from rushlight.backends._options import expose
 
 winograd: bool
-expose(__name__, "winograd")
+expose(__name__, winograd="winograd")

@@ -1,10 +1,17 @@
-"""Switches for NVIDIA GPUs. `matmul.allow_tf32` is only stored: it does not concern the CPU."""
+"""Switches for NVIDIA GPUs. `matmul.allow_tf32` lets products round float32 factors to TF32."""
 
-from types import SimpleNamespace
+import importlib.util
 
-matmul = SimpleNamespace(allow_tf32=False)
+from rushlight.backends._options import option
+
+
+class _Matmul:
+    allow_tf32 = option("tf32_products")
+
+
+matmul = _Matmul()
 
 
 def is_built() -> bool:
-    """Whether this version supports CUDA."""
-    return False
+    """Whether the `cuda` extra is installed."""
+    return importlib.util.find_spec("cupy") is not None

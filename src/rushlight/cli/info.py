@@ -2,6 +2,7 @@
 
 import argparse
 
+from rushlight import cuda
 from rushlight._engine.devices.cpu.report import describe
 from rushlight._version import __version__
 
@@ -12,7 +13,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Print one fact a line."""
-    facts = {"Version": __version__, **describe(), "Devices": "cpu"}
+    gpus = [f"cuda:{at} ({cuda.get_device_name(at)})" for at in range(cuda.device_count())]
+    facts = {"Version": __version__, **describe(), "Devices": ", ".join(["cpu", *gpus])}
     width = max(map(len, facts))
     for label, text in facts.items():
         print(f"{label:<{width}}  {text}")

@@ -34,7 +34,9 @@ class _LogDraw(Function):
     def forward(ctx: Any, shape: Tensor) -> Tensor:
         seed = [each % 2**64 for each in claim(None, 1)]
         draw = rl.tensor(
-            np.random.default_rng(seed).standard_gamma(values_of(shape)), dtype=shape.dtype
+            np.random.default_rng(seed).standard_gamma(values_of(shape)),
+            dtype=shape.dtype,
+            device=shape.device,
         )
         ctx.save_for_backward(shape, draw)
         return draw.log()
@@ -42,7 +44,7 @@ class _LogDraw(Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Tensor:
-        rule = map(rl.tensor, np.polynomial.legendre.leggauss(32))
+        rule = map(grad.new_tensor, np.polynomial.legendre.leggauss(32))
         return grad * log_draw_slope(*ctx.saved_tensors, *rule)
 
 
@@ -50,4 +52,7 @@ def log_gamma_draws(shape: Tensor) -> Tensor:
     """The float64 logarithm of a draw for each element. The draw itself can underflow."""
     shape = shape.double()
     # A draw for `shape + 1`, times a uniform number to the power `1 / shape`, is one for `shape`.
-    return _LogDraw.apply(shape + 1) + (-rl.rand(shape.shape, dtype=rl.float64)).log1p() / shape
+    return (
+        _LogDraw.apply(shape + 1)
+        + (-rl.rand(shape.shape, dtype=rl.float64, device=shape.device)).log1p() / shape
+    )

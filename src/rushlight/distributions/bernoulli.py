@@ -77,4 +77,6 @@ class Bernoulli(Parametric):
         return binary_cross_entropy_with_logits(self.logits, self.probs, reduction="none")
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return self._counting(rl.arange(2, dtype=self.probs.dtype), expand)
+        return self._counting(
+            rl.arange(2, dtype=self.probs.dtype, device=self.probs.device), expand
+        )

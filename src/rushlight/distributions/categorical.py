@@ -81,4 +81,4 @@ class Categorical(Parametric):
         return -(self.probs * finite).sum(-1)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return self._counting(rl.arange(self._categories), expand)
+        return self._counting(rl.arange(self._categories, device=self.probs.device), expand)

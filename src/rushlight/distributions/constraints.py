@@ -100,9 +100,9 @@ def _can_factor(matrices: np.ndarray) -> Any:
 def _is_positive_definite(x: Tensor) -> Tensor:
     values = values_of(x).astype(np.float64)
     if x.shape[-2] != x.shape[-1]:
-        return rl.zeros(x.shape[:-2], dtype=rl.bool)
+        return rl.zeros(x.shape[:-2], dtype=rl.bool, device=x.device)
     symmetric = np.isclose(values, values.swapaxes(-2, -1), atol=1e-6).all((-2, -1))
-    return rl.tensor(symmetric & _can_factor(values))
+    return rl.tensor(symmetric & _can_factor(values), device=x.device)
 
 
 real: Constraint = _Rule("numbers other than NaN", lambda x: x == x)

@@ -30,7 +30,7 @@ class Dirichlet(Parametric):
     def mode(self) -> Tensor:
         excess = (self.concentration - 1).clamp(min=0)
         peaks_at_corners = (self.concentration < 1).all(-1, True)
-        first_corner = rl.arange(excess.shape[-1]) == 0
+        first_corner = rl.arange(excess.shape[-1], device=excess.device) == 0
         return rl.where(peaks_at_corners, first_corner, excess / excess.sum(-1, True))
 
     @property

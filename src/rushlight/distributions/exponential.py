@@ -33,7 +33,11 @@ class Exponential(Parametric):
         return self.mean.square()
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        return self.icdf(rl.rand(self._extended_shape(sample_shape), dtype=self.rate.dtype))
+        return self.icdf(
+            rl.rand(
+                self._extended_shape(sample_shape), dtype=self.rate.dtype, device=self.rate.device
+            )
+        )
 
     def _expected_log_prob(self, other: Exponential) -> Tensor:
         return other.rate.log() - other.rate / self.rate

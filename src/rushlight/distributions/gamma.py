@@ -47,7 +47,7 @@ class Gamma(Parametric):
         return power - other.rate * self.mean - other._log_normalizer()
 
     def log_prob(self, value: Tensor) -> Tensor:
-        value = rl.as_tensor(value, dtype=self.rate.dtype)
+        value = rl.as_tensor(value, dtype=self.rate.dtype, device=self.rate.device)
         self._validate_sample(value)
         return rl.xlogy(self.concentration - 1, value) - self.rate * value - self._log_normalizer()
 

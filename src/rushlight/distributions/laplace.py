@@ -33,7 +33,9 @@ class Laplace(Parametric):
         return 2 * self.scale.square()
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        shares = rl.rand(self._extended_shape(sample_shape), dtype=self.loc.dtype)
+        shares = rl.rand(
+            self._extended_shape(sample_shape), dtype=self.loc.dtype, device=self.loc.device
+        )
         return self.icdf(clamp_probs(shares))
 
     def _expected_log_prob(self, other: Laplace) -> Tensor:

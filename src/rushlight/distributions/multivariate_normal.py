@@ -11,7 +11,9 @@ from rushlight.distributions.utils import lazy_property
 
 
 def _inverse(lower: Tensor) -> Tensor:
-    return linalg.solve_triangular(lower, rl.eye(lower.shape[-1], dtype=lower.dtype), upper=False)
+    return linalg.solve_triangular(
+        lower, rl.eye(lower.shape[-1], dtype=lower.dtype, device=lower.device), upper=False
+    )
 
 
 def _times(matrices: Tensor, vectors: Tensor) -> Tensor:
@@ -98,7 +100,9 @@ class MultivariateNormal(Parametric):
         return self._factor.square().sum(-1).expand(self._extended_shape())
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        noise = rl.randn(self._extended_shape(sample_shape), dtype=self.loc.dtype)
+        noise = rl.randn(
+            self._extended_shape(sample_shape), dtype=self.loc.dtype, device=self.loc.device
+        )
         return self.loc + _times(self._factor, noise)
 
     def _log_normalizer(self) -> Tensor:

@@ -52,7 +52,9 @@ class Normal(Parametric):
         return self.scale.square()
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        noise = rl.randn(self._extended_shape(sample_shape), dtype=self.loc.dtype)
+        noise = rl.randn(
+            self._extended_shape(sample_shape), dtype=self.loc.dtype, device=self.loc.device
+        )
         return self.loc + noise * self.scale
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -23,12 +23,16 @@ class lazy_property(cached_property[T]):
 
 
 def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
-    """Tensors of one shape. Numbers take the type of the first tensor, or else the default."""
+    """Tensors of one shape. Numbers take after the first tensor, or else the defaults."""
     for each in values:
         if not isinstance(each, Tensor | numbers.Real):
             raise ValueError(f"Parameters must be tensors or numbers, not {type(each).__name__}.")
-    of = next((x.dtype for x in values if isinstance(x, Tensor)), rl.get_default_dtype())
-    tensors = [each if isinstance(each, Tensor) else rl.full((), each, dtype=of) for each in values]
+    kinds = ((x.dtype, x.device) for x in values if isinstance(x, Tensor))
+    of, device = next(kinds, (rl.get_default_dtype(), None))
+    tensors = [
+        each if isinstance(each, Tensor) else rl.full((), each, dtype=of, device=device)
+        for each in values
+    ]
     shape = rl.broadcast_shapes(*[each.shape for each in tensors])
     return tuple(each if each.shape == shape else each.expand(shape) for each in tensors)
 

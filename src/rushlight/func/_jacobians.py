@@ -24,9 +24,14 @@ def _over_basis(
 
     def of_unit(index: Tensor) -> Any:
         ranges = zip(space, ends, ends[1:], strict=False)
-        return product([(rl.arange(a, b) == index).to(x.dtype).view(x.shape) for x, a, b in ranges])
+        return product(
+            [
+                (rl.arange(a, b, device=x.device) == index).to(x.dtype).view(x.shape)
+                for x, a, b in ranges
+            ]
+        )
 
-    return vmap(of_unit, **options)(rl.arange(ends[-1]))
+    return vmap(of_unit, **options)(rl.arange(ends[-1], device=space[0].device))
 
 
 def _blocks(stacked: Sequence[Tensor], space: Sequence[Tensor], dim: int) -> list[Sequence[Tensor]]:

@@ -61,12 +61,13 @@ def _as_tensors(actual: Any, expected: Any, subclasses: bool) -> tuple[Tensor, T
         raise TypeError(
             f"assert_close: cannot compare a {first.__name__} with a {second.__name__}."
         )
-    return rl.as_tensor(actual).detach(), rl.as_tensor(expected).detach()
+    a, b = (x.detach() if isinstance(x, Tensor) else rl.as_tensor(x) for x in (actual, expected))
+    return a, b
 
 
 def _mismatch(a: Tensor, b: Tensor, rtol: float, atol: float, equal_nan: bool) -> str | None:
     common = rl.promote_types(a.dtype, b.dtype)
-    a, b = a.to(common), b.to(common)
+    a, b = a.to("cpu", common), b.to("cpu", common)
     is_exact = not (rtol or atol or common.is_floating_point)
     wrong = a != b if is_exact else ~rl.isclose(a, b, rtol, atol, equal_nan)
     if not (count := int(wrong.sum())):

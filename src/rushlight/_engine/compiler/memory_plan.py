@@ -20,21 +20,21 @@ class MemoryPlan(NamedTuple):
     nbytes: int
 
 
-def plan_memory(lifetimes: Lifetimes, threads: int) -> MemoryPlan:
+def plan_memory(lifetimes: Lifetimes, threads: int, alignment: int = ALIGNMENT) -> MemoryPlan:
     """Shared buffers come first, and then a region of private ones for each thread."""
     planned = {buffer: span for buffer, span in lifetimes.items() if buffer.slot is None}
-    shared, start = _pack({x: span for x, span in planned.items() if not x.private})
-    private, pitch = _pack({x: span for x, span in planned.items() if x.private})
+    shared, start = _pack({x: span for x, span in planned.items() if not x.private}, alignment)
+    private, pitch = _pack({x: span for x, span in planned.items() if x.private}, alignment)
     offsets = shared | {buffer: start + offset for buffer, offset in private.items()}
     return MemoryPlan(offsets, pitch, start + threads * pitch)
 
 
-def _pack(lifetimes: Lifetimes) -> tuple[dict[Buffer, int], int]:
+def _pack(lifetimes: Lifetimes, alignment: int) -> tuple[dict[Buffer, int], int]:
     """Largest first, each buffer takes the lowest gap among those that are alive with it."""
     placed: list[tuple[int, int, int, int]] = []
     offsets: dict[Buffer, int] = {}
     for buffer in sorted(lifetimes, key=lambda each: -each.nbytes):
-        (born, dies), size, offset = lifetimes[buffer], round_up(buffer.nbytes, ALIGNMENT), 0
+        (born, dies), size, offset = lifetimes[buffer], round_up(buffer.nbytes, alignment), 0
         for start, end, first, last in placed:
             if first <= dies and born <= last:
                 if start >= offset + size:

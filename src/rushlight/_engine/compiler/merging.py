@@ -59,10 +59,10 @@ def _merged(first: Loop, second: Loop) -> Loop | None:
         or len({*first.reads, *second.reads}) > MOST_READS
     ):
         return None
-    shape = _common_shape(_walked_shape(first), _walked_shape(second))
+    shape = common_shape(walked_shape(first), walked_shape(second))
     if shape is None:
         return None
-    first, second = _reshaped(first, shape), _reshaped(second, shape)
+    first, second = reshaped(first, shape), reshaped(second, shape)
     if len({x.view.strides for x in (*first.stores, *second.stores) if x.is_reduction}) > 1:
         return None
 
@@ -88,12 +88,13 @@ def _share_a_view(first: Loop, second: Loop) -> bool:
     return any(view.source in _streamed(first) for view in {*first.views} & {*second.views})
 
 
-def _walked_shape(loop: Loop) -> Ints:
+def walked_shape(loop: Loop) -> Ints:
+    """The extents from outermost to innermost, merged wherever all views allow it."""
     ordered = [view.permuted(loop.order) for view in loop.views]
     return shapes.coalesce(ordered[0].shape, [view.strides for view in ordered])[0]
 
 
-def _common_shape(first: Ints, second: Ints) -> Ints | None:
+def common_shape(first: Ints, second: Ints) -> Ints | None:
     """The coarsest shape that both are merged forms of."""
     cuts = sorted(
         {1, *itertools.accumulate(first, operator.mul), *itertools.accumulate(second, operator.mul)}
@@ -102,7 +103,9 @@ def _common_shape(first: Ints, second: Ints) -> Ints | None:
     return None if any(b % a for a, b in pairs) else tuple(b // a for a, b in pairs)
 
 
-def _reshaped(loop: Loop, shape: Ints) -> Loop:
+def reshaped(loop: Loop, shape: Ints) -> Loop:
+    """The loop over a shape that its `walked_shape` is a merged form of."""
+
     def reshape(view: View) -> View:
         ordered = view.permuted(loop.order)
         strides = shapes.reshaped_strides(ordered.shape, ordered.strides, shape)

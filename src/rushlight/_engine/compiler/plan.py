@@ -7,12 +7,15 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..core import dtypes
+from ..core.device import CPU
+from ..core.device import device as Device
 from ..core.layout import Layout
-from ..devices.cpu.allocator import Bin, bin_for
+from ..devices.cpu.allocator import Home
+from ..devices.selection import home_for
 from ..kernels.expressions import Buffer, Number, Source, View
 from ..kernels.steps import Step
+from .building import build
 from .dead_code import prune
-from .fusion import fuse
 from .program import Program
 
 Operands = Sequence[Layout | None]
@@ -22,12 +25,13 @@ class Fresh(NamedTuple):
     """A storage that an operation creates."""
 
     nbytes: int
-    home: Bin
+    home: Home
     arrangement: Layout | None
 
     @classmethod
     def holding(cls, whole: Layout) -> Fresh:
-        return cls(whole.nbytes, bin_for(whole.nbytes), whole if whole.permuted else None)
+        home = home_for(whole.device, whole.nbytes)
+        return cls(whole.nbytes, home, whole if whole.permuted else None)
 
 
 class Result(NamedTuple):
@@ -68,12 +72,16 @@ class Plan:
         emit: Callable[[Sequence[View | None], Sequence[Buffer]], list[Step]],
         writes: tuple[int, ...] = (),
         returns_tuple: bool = False,
+        device: Device = CPU,
     ) -> None:
         self.name, self.operands, self.fresh, self.results = name, operands, fresh, results
         # Dispatch unpacks these on every call, which is quickest for plain tuples.
         self.plain_fresh: list[Any] = [tuple(each) for each in fresh]
         self.plain_results: list[Any] = [each and tuple(each) for each in results]
         self.emit, self.writes, self.returns_tuple = emit, writes, returns_tuple
+        self.device = device
+        self.has_strays = any(x and not x.weak and x.device is not device for x in operands)
+        """Whether some operand is on another device."""
         self.derivatives: dict[int, Any] = {}
         """Filled in by autograd, for each choice of operands that need a gradient, as bits."""
         only = results[0] if len(results) == 1 and len(fresh) == 1 and not returns_tuple else None
@@ -92,7 +100,7 @@ class Plan:
     def program(self) -> Program:
         """Takes the operands that are not None, and then the addresses of the fresh storages."""
         formats = "".join(frame_format(each) for each in self.operands if each)
-        return Program(fuse(self._alone()[1]), formats + "q" * len(self.fresh))
+        return build(self._alone()[1], formats + "q" * len(self.fresh), self.device)
 
     @functools.cached_property
     def reads(self) -> set[int]:

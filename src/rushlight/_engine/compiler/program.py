@@ -6,7 +6,7 @@ import ctypes
 import struct
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from ..kernels.expressions import Buffer, Number, View
 from ..kernels.steps import LibraryCall, Step
 from .memory_plan import plan_memory
 
+E = TypeVar("E", bound=BaseException)
 observers: list[Callable[[Program, np.ndarray], None]] = []
 """While there are any, each run is timed and they get the program and its timings by label."""
 
@@ -77,7 +78,7 @@ class Program:
 
     def _failure(self, number: int) -> Exception:
         check, _ = self.checks[number - 1]
-        return _stopped(
+        return stopped(
             check.error(check.message.format(self._report.value)), self.step_of_check[number - 1]
         )
 
@@ -134,7 +135,7 @@ class Program:
                 for view, result in zip(call.writes, results, strict=True):
                     array(view)[...] = result
         except Exception as error:
-            _stopped(error, self.steps.index(call))
+            stopped(error, self.steps.index(call))
             raise
 
     def unfinished(self, error: BaseException) -> set[int]:
@@ -143,6 +144,6 @@ class Program:
         return {x.slot for step in left for x in step.buffers_written if x.slot is not None}
 
 
-def _stopped(error: Exception, steps_done: int) -> Exception:
+def stopped(error: E, steps_done: int) -> E:
     vars(error)["steps_done"] = steps_done
     return error

@@ -11,7 +11,7 @@ from ..core.cache import remember
 from ..devices.cpu.allocator import release_cache
 from ..devices.storage import Storage
 from ..kernels.expressions import Buffer, Source
-from .fusion import fuse
+from .building import build
 from .plan import argument, frame_format
 from .program import Program
 from .tape import Alias, Entry, Tape, argument_layouts, expand
@@ -91,7 +91,7 @@ class Replayer:
         numbers = [number for number, is_live in enumerate(live) if is_live]
         kept = {x: Buffer(sizes[x], slot) for slot, x in enumerate(numbers, len(layouts))}
         formats = "".join(frame_format(layouts[slot]) for slot in range(len(layouts)))
-        program = Program(fuse(expand(tape.entries, places, kept)), formats + "q" * len(kept))
+        program = build(expand(tape.entries, places, kept), formats + "q" * len(kept), tape.device)
         self.compilations += 1
         release_cache()  # its arena takes the place of the blocks that eager work left behind
         seconds = time.perf_counter() - start

@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ..core.device import CPU
 from ..core.layout import Layout
 from ..devices.storage import Storage
 from ..kernels.expressions import Buffer, Source, View
@@ -39,6 +40,8 @@ class Tape:
     def __init__(self, run: Callable[[Tape], None] | None = None) -> None:
         """`run` executes a full tape. Without it the tape is a trace, whose values never exist."""
         self.run = run
+        self.device = CPU
+        """Where its entries run."""
         self.lock = threading.RLock()
         self.clear()
 

@@ -9,6 +9,14 @@ class DTypeError(RuntimeError):
     """The element types of the operands do not fit the operation."""
 
 
+class DeviceError(RuntimeError):
+    """The operands are not all on one device."""
+
+
+class UnavailableError(RuntimeError, AssertionError):
+    """A device was needed that is not there. PyTorch raises either base, depending on the call."""
+
+
 class AutogradError(RuntimeError):
     """A gradient was asked for that cannot be computed correctly."""
 

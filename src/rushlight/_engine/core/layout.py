@@ -9,22 +9,26 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from . import dtypes, shapes
+from .device import CPU
+from .device import device as Device
 from .dtypes import dtype
 from .errors import ShapeError
 from .shapes import Ints, Size
 
 
 class Layout:
-    """A type, a shape and two sets of strides. Made by `layout`, and compared by identity.
+    """A type, a shape, two sets of strides and a device. Made by `layout`, compared by identity.
 
     `strides` are the ones users see. `physical` are the ones kernels use. They differ when the
     layout is `permuted`: the output of a convolution, for one, is stored with channels last.
     A `weak` layout stands for a Python number, which yields to any tensor in a promotion.
     """
 
-    def __init__(self, of: dtype, shape: Ints, strides: Ints, physical: Ints, weak: bool) -> None:
+    def __init__(
+        self, of: dtype, shape: Ints, strides: Ints, physical: Ints, weak: bool, device: Device
+    ) -> None:
         self.dtype, self.shape, self.strides, self.physical = of, Size(shape), strides, physical
-        self.weak = weak
+        self.weak, self.device = weak, device
         self.ndim = len(shape)
         self.numel = math.prod(shape)
         self.permuted = physical != strides
@@ -45,6 +49,12 @@ class Layout:
     def physical_order(self) -> Ints:
         return shapes.memory_order(self.shape, self.physical)
 
+    def on(self, device: Device) -> Layout:
+        """The same layout on a device. A number is on none."""
+        if device is self.device or self.weak:
+            return self
+        return layout(self.dtype, self.shape, self.strides, self.physical, device=device)
+
     def __repr__(self) -> str:
         return f"{self.dtype.name}{list(self.shape)}"
 
@@ -55,6 +65,7 @@ def layout(
     strides: Ints | None = None,
     physical: Ints | None = None,
     weak: bool = False,
+    device: Device = CPU,
 ) -> Layout:
     """The layout with these properties; contiguous unless `strides` are given."""
     shape = tuple(shape)
@@ -65,7 +76,7 @@ def layout(
         physical = tuple(
             s if n == 1 else p for n, s, p in zip(shape, strides, physical, strict=True)
         )
-    return _interned(of, shape, strides, physical, weak)
+    return _interned(of, shape, strides, physical, weak, device)
 
 
 # An evicted layout gets a twin, which costs a plan-cache miss and nothing else.

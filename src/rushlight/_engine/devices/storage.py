@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..core.device import CPU
+from ..core.device import device as Device
 from ..core.dtypes import dtype
 from ..core.shapes import Ints
-from .cpu.allocator import Bin, Block, bin_for
+from .cpu.allocator import Block, Home, bin_for
+from .selection import gpu_of, home_for
 
 if TYPE_CHECKING:
     from ..compiler.tape import Tape
@@ -37,7 +41,7 @@ class Storage:
 
     address: Any
     block: Block | None
-    home: Bin | None
+    home: Home | None
     tape: Tape | None
     slot: int
     """The storage's number on its tape."""
@@ -50,8 +54,10 @@ class Storage:
     failure: str | None = None
     exports = 0
     """How many NumPy arrays may read or write these bytes behind our back."""
+    is_page_locked = False
+    _borrowed_on = CPU
 
-    def __init__(self, nbytes: int, home: Bin | None = None, tape: Tape | None = None) -> None:
+    def __init__(self, nbytes: int, home: Home | None = None, tape: Tape | None = None) -> None:
         """With a `tape`, the memory is claimed only if that tape turns out to need it."""
         self.nbytes = nbytes
         self.tape = tape
@@ -70,13 +76,33 @@ class Storage:
         if self.block and self.home:
             self.home.give(self.block)
 
+    @property
+    def device(self) -> Device:
+        return self.home.device if self.home else self._borrowed_on
+
     @classmethod
-    def borrowed(cls, address: int, nbytes: int, owner: Any) -> Storage:
+    def on(cls, device: Device, nbytes: int) -> Storage:
+        return cls(nbytes, home_for(device, nbytes))
+
+    def copy_from(self, source: Storage, start: int, nbytes: int, wait: bool = True) -> None:
+        """Overwrite the first bytes with those from `start` on of a storage on any device.
+
+        Unless it has to `wait`, a copy from page-locked memory may still be under way.
+        """
+        if self.device is CPU and source.device is CPU:
+            ctypes.memmove(self.address, source.address + start, nbytes)
+        else:
+            gpu_of(self.device if source.device is CPU else source.device).copy(
+                self, source, start, nbytes, wait
+            )
+
+    @classmethod
+    def borrowed(cls, address: int, nbytes: int, owner: Any, device: Device = CPU) -> Storage:
         """Memory that belongs to `owner`, which is kept alive."""
         storage = cls.__new__(cls)
         storage.nbytes, storage.address, storage.block = nbytes, address, Block(address, owner)
         storage.home = storage.tape = None
-        storage.exports = 1
+        storage.exports, storage._borrowed_on = 1, device
         return storage
 
 

@@ -56,50 +56,57 @@ def kernel(define: Callable[Concatenate[Kernel, P], None]) -> Callable[P, Routin
 
     @functools.lru_cache(maxsize=2048)
     def routine(*spec: Any, **named: Any) -> Routine:
-        key = f"{_environment()} {define.__module__}.{define.__name__}{spec}{named}"
+        def build() -> tuple[list[str], bytes]:
+            define(k := Kernel(host()), *spec, **named)
+            return k.names, machine_code(k)
+
+        key = f"{host()} {define.__module__}.{define.__name__}{spec}{named}"
         with _lock:
-            payload = disk_cache.read(key)
-            if payload is None:
-                payload = _build(lambda k: define(k, *spec, **named))
-                disk_cache.write(key, payload)
-                statistics.compiled += 1
-            else:
-                statistics.read_from_disk += 1
-            return _link(define.__name__, payload)
+            return _link(define.__name__, *cached(key, build))
 
     return functools.wraps(define)(routine)  # type: ignore[return-value]
 
 
-def _build(define: Callable[[Kernel], None]) -> bytes:
-    k = Kernel(host())
-    define(k)
-    return " ".join(k.names).encode() + b"\n" + machine_code(k)
+def cached(key: str, build: Callable[[], tuple[list[str], bytes]]) -> tuple[list[str], bytes]:
+    """A kernel's parameters and code: from the disk, or else built and put there."""
+    key = f"{_environment()} {key}"
+    with _lock:
+        if payload := disk_cache.read(key):
+            statistics.read_from_disk += 1
+            parameters, _, code = payload.partition(b"\n")
+            return parameters.decode().split(), code
+        names, code = build()
+        disk_cache.write(key, " ".join(names).encode() + b"\n" + code)
+        statistics.compiled += 1
+        return names, code
 
 
-def _link(name: str, payload: bytes) -> Routine:
-    parameters, _, code = payload.partition(b"\n")
+def _link(name: str, parameters: list[str], code: bytes) -> Routine:
     builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
     library = builder.export_symbol(ENTRY).link(_linker(), f"{name}{next(_library_numbers)}")
-    return Routine(name, library[ENTRY], tuple(parameters.decode().split()), library)
+    return Routine(name, library[ENTRY], tuple(parameters), library)
 
 
 def machine_code(k: Kernel) -> bytes:
     """An object file for the kernel's target, which need not be this machine."""
     k.finish()
-    machine = _machine(k.target)
-    module = llvm.parse_assembly(str(k.module))
+    return bytes(machine_for(k.target).emit_object(tidied(k.module, k.target)))
+
+
+def tidied(source: object, target: Target) -> llvm.ModuleRef:
+    """Kernels come vectorised and unrolled, so a few clean-up passes are all they need."""
+    machine, module = machine_for(target), llvm.parse_assembly(str(source))
     module.verify()
-    # Kernels come vectorised and unrolled, so a few clean-up passes are all they need.
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_new_gvn_pass()
     passes.add_simplify_cfg_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1)))
-    return bytes(machine.emit_object(module))
+    return module
 
 
 @functools.cache
-def _machine(target: Target) -> llvm.TargetMachine:
+def machine_for(target: Target) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
@@ -117,8 +124,8 @@ def _linker() -> llvm.LLJIT:
 
 @functools.cache
 def _environment() -> str:
-    """Everything besides its spec that a kernel's code depends on."""
+    """Everything besides its spec and its target that a kernel's code depends on."""
     digest = hashlib.sha256()
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
-    return f"{digest.hexdigest()} {llvm.llvm_version_info} {host()}"
+    return f"{digest.hexdigest()} {llvm.llvm_version_info}"

@@ -142,7 +142,9 @@ class Kernel:
     # ---- Control flow
 
     @contextlib.contextmanager
-    def loop(self, stop: Value | int, start: Value | int = 0, step: int = 1) -> Iterator[Value]:
+    def loop(
+        self, stop: Value | int, start: Value | int = 0, step: Value | int = 1
+    ) -> Iterator[Value]:
         """Run the body for each index in `range(start, stop, step)`."""
         builder = self.builder
         first, limit = self.value(start, int64), self.value(stop, int64)

@@ -65,6 +65,20 @@ class Pointer:
             name = f"llvm.masked.store.{type_suffix(raw.type)}.p0"
             self.k.call_external(name, ir.VoidType(), raw, self.ir, _I32(1), mask.ir)
 
+    def load_aligned(self, count: int) -> list[Value]:
+        """Neighbours in one access, at a multiple of their joint size or of 16 bytes."""
+        kind, size = llvm_type(self.stored, count), count * self.dtype.itemsize
+        raw = self.k.builder.load(self.ir, typ=kind, align=min(size, 16))
+        return [
+            self._decoded(self.k.builder.extract_element(raw, _I32(x)), 1) for x in range(count)
+        ]
+
+    def store_aligned(self, values: list[Value]) -> None:
+        raw = ir.Constant(llvm_type(self.stored, len(values)), ir.Undefined)
+        for at, value in enumerate(values):
+            raw = self.k.builder.insert_element(raw, self._encoded(value, 1), _I32(at))
+        self.k.builder.store(raw, self.ir, align=min(len(values) * self.dtype.itemsize, 16))
+
     def gather(self, offsets: Value, mask: Value | None = None) -> Value:
         """Load each lane from its own offset."""
         if offsets.lanes == 1:

@@ -154,15 +154,24 @@ class Loop(Step):
 
 
 class LibraryCall(Step):
-    """A Python function that fills output arrays from input arrays, between native segments."""
+    """A Python function that fills output arrays from input arrays, between native segments.
+
+    On a GPU they are CuPy's arrays, unless it `needs_numpy`.
+    """
 
     def __init__(
-        self, function: Callable[..., Any], reads: Sequence[View], writes: Sequence[View]
+        self,
+        function: Callable[..., Any],
+        reads: Sequence[View],
+        writes: Sequence[View],
+        needs_numpy: bool = False,
     ) -> None:
         self.function, self.reads, self.writes = function, reads, writes
+        self.needs_numpy = needs_numpy
 
     def with_views(self, change: Callable[[View], View]) -> Self:
-        twin = type(self)(self.function, *(list(map(change, x)) for x in (self.reads, self.writes)))
+        reads, writes = (list(map(change, each)) for each in (self.reads, self.writes))
+        twin = type(self)(self.function, reads, writes, self.needs_numpy)
         twin.origins = self.origins
         return twin
 

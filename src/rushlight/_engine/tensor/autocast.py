@@ -1,4 +1,4 @@
-"""Which operations autocast gives which type: PyTorch's rules for the CPU.
+"""Which operations autocast gives which type: PyTorch's rules.
 
 Dispatch applies the rules that name an operation. A public function that checks types before it
 dispatches, or that is several operations, applies its own with `lowered`, `raised` or `casting`.
@@ -7,7 +7,7 @@ dispatches, or that is several operations, applies its own with `lowered`, `rais
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
@@ -26,56 +26,77 @@ _RAISED = {
     "margin_ranking_loss", "mse_loss", "nll_loss", "smooth_l1_loss", "soft_cross_entropy",
     "soft_margin_loss", "triplet_margin_loss",
 }  # fmt: skip
-_CONCERNED = _LOWERED | _RAISED | {"einsum"}
+_RAISED_ON_GPU = {
+    "acos", "asin", "cosh", "cosine_similarity", "cumprod", "cumsum", "erfinv", "exp", "expm1",
+    "group_norm", "layer_norm", "log", "log10", "log1p", "log2", "log_softmax", "logsumexp",
+    "pow", "prod", "reciprocal", "rsqrt", "sinh", "softmax", "softplus", "sum", "tan",
+    "vector_norm",
+}  # fmt: skip
+
+Types = Mapping[str, DType]
+"""A dtype for each type of device that is concerned."""
 
 
-def cast(value: Any, dtype: DType) -> Any:
-    """A floating-point tensor as `dtype`, unless it is float64. Anything else stays as it is."""
+def cast(value: Any, types: Types) -> Any:
+    """A floating-point tensor in its device's type, unless it is float64. Others as they are."""
     if isinstance(value, Tensor):
         own = value._layout.dtype
+        dtype = types.get(value._layout.device.type, own)
         if own is not dtype and own.is_floating_point and own is not dtypes.float64:
             return value.to(dtype)
     return value
 
 
 class Autocast:
-    """What dispatch consults while products are computed in `dtype`."""
+    """What dispatch consults while products are computed in the `low` types."""
 
-    def __init__(self, dtype: DType) -> None:
-        self.dtype = dtype
+    def __init__(self, low: Types) -> None:
+        self.low, self.high = low, dict.fromkeys(low, dtypes.float32)
+        self._concerned = _LOWERED | _RAISED | {"einsum"}
+        if "cuda" in low:
+            self._concerned |= _RAISED_ON_GPU
 
     def concerns(self, op: Op) -> bool:
-        return op.name in _CONCERNED
+        return op.name in self._concerned
 
     def apply(self, op: Op, operands: Sequence[Any], settings: Settings) -> Any:
         state = local.state
         state.autocast = None
         try:
             if op.name == "einsum":  # only the products in it are lowered, if it has any
-                return _inside(*operands, op=op, dtype=self.dtype, settings=tuple(settings.items()))
-            dtype = self.dtype if op.name in _LOWERED else dtypes.float32
-            return op(*[cast(each, dtype) for each in operands], **settings)
+                low, named = tuple(self.low.items()), tuple(settings.items())
+                return _inside(*operands, op=op, low=low, settings=named)
+            types = self.low if op.name in _LOWERED else self.high
+            if op.name in _RAISED_ON_GPU:
+                types, first = {"cuda": dtypes.float32}, operands[0]
+                if settings.get("dtype") is getattr(first, "dtype", ...):  # it merely follows
+                    settings = settings | {"dtype": cast(first, types).dtype}
+            return op(*[cast(each, types) for each in operands], **settings)
         finally:
             state.autocast = self
 
 
 @composite
 def _inside(
-    *operands: Tensor, op: Composite[Tensor], dtype: DType, settings: tuple[tuple[str, Any], ...]
+    *operands: Tensor,
+    op: Composite[Tensor],
+    low: tuple[tuple[str, DType], ...],
+    settings: tuple[tuple[str, Any], ...],
 ) -> Tensor:
-    with using(autocast=Autocast(dtype)):
+    with using(autocast=Autocast(dict(low))):
         return op.forward(*operands, **dict(settings))
 
 
 def lowered(value: Any) -> Any:
     """An operand of a product, in the autocast type if there is one."""
     active = local.state.autocast
-    return cast(value, active.dtype) if active else value
+    return cast(value, active.low) if active else value
 
 
 def raised(value: Any) -> Any:
     """An operand that needs precision, in float32 if autocast is on."""
-    return cast(value, dtypes.float32) if local.state.autocast else value
+    active = local.state.autocast
+    return cast(value, active.high) if active else value
 
 
 def unchanged(value: Any) -> Any:

@@ -16,7 +16,7 @@ from .ops.copying import _assign, _overwritten
 from .ops.creation import _fill, positions
 from .ops.elementwise import Elementwise, aligned
 from .ops.products import contract
-from .state import local, using
+from .state import is_tracing, local, using
 from .tensor import Tensor
 from .viewing import ViewOp, adopt
 
@@ -102,6 +102,8 @@ class Batching:
             with using(transform=self.outer):
                 return op(*operands, **settings)
         plan = op.plan_for(operands, settings)
+        if plan.has_strays and not is_tracing():
+            return op(*op.brought(plan, operands), **settings)
         self._check_targets(op.name, operands, plan.writes)
         edges = [graph.edge_of(each) if self.owns(each) else None for each in operands]
         if not (state.grad_enabled and op.differentiable and any(edges)):

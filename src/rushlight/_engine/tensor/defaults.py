@@ -1,9 +1,12 @@
-"""Process-wide choices that leave plans as they are."""
+"""Where new tensors go, and how exact their products must be."""
 
 from __future__ import annotations
 
-from ..core.device import CPU, DeviceLike, require_available
+from ..core import options
+from ..core.device import CPU, DeviceLike, default
 from ..core.device import device as Device
+from ..devices.selection import available
+from .settings import set_option
 
 __all__ = [
     "get_default_device",
@@ -12,27 +15,30 @@ __all__ = [
     "set_float32_matmul_precision",
 ]
 
-_matmul_precision = "highest"
+_lowered_precision = "high"
 
 
 def get_default_device() -> Device:
-    """Where new tensors go unless they are told otherwise."""
-    return CPU
+    """Where this thread's new tensors go unless they are told otherwise."""
+    return available()
 
 
 def set_default_device(device: DeviceLike) -> None:
-    """Choose where new tensors go. The CPU is the only device that is available."""
-    require_available(device)
+    """Choose where this thread's new tensors go."""
+    wanted = CPU if device is None else Device(device)
+    available(wanted)
+    default.device = wanted  # "cuda" goes on following `cuda.set_device`
 
 
 def get_float32_matmul_precision() -> str:
     """What `set_float32_matmul_precision` last allowed."""
-    return _matmul_precision
+    return _lowered_precision if options.tf32_products else "highest"
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """Allow float32 products less than the "highest" precision. The CPU keeps all of it."""
-    global _matmul_precision
+    """Below the "highest" precision, a GPU multiplies float32 as TF32. The CPU keeps all of it."""
+    global _lowered_precision
     if precision not in ("highest", "high", "medium"):
         raise ValueError(f"The precision must be 'highest', 'high' or 'medium', not {precision!r}.")
-    _matmul_precision = precision
+    set_option("tf32_products", precision != "highest")
+    _lowered_precision = precision if options.tf32_products else "high"

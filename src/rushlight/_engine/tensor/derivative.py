@@ -41,6 +41,7 @@ class Derivative:
     ) -> None:
         self.op, self.needs, self.settings, self._composite = op, needs, settings, composite
         self.name, self.operands = graph.backward_name(op.name), len(needs)
+        self.device = plan.device
         results = [each and each.layout for each in plan.results]
         self.layouts = [*plan.operands, *results]
         self.asks = list(signature_of(op.vjp).parameters) if op.vjp else ["grads"]
@@ -103,7 +104,8 @@ class Derivative:
                 for grad, layout, needed in zip(found, self.layouts, self.needs, strict=False)
             )
 
-        return self._composite(backward, f"{self.op.name}_backward", is_derivative=True)
+        name = f"{self.op.name}_backward"
+        return self._composite(backward, name, is_derivative=True, device=self.device)
 
     def _by_vjp(self, values: list[Any], grads: list[Any]) -> Sequence[Any]:
         assert self.op.vjp

@@ -12,7 +12,9 @@ from ..compiler.plan import Fresh, Operands, Plan, Result, view_of
 from ..core import dtypes
 from ..core import layout as layouts
 from ..core.cache import remember
-from ..core.errors import DTypeError, ShapeError
+from ..core.device import CPU
+from ..core.device import device as Device
+from ..core.errors import DeviceError, DTypeError, ShapeError
 from ..core.layout import Layout
 from ..kernels.expressions import Buffer, View
 from ..kernels.steps import Loop, Step
@@ -20,13 +22,14 @@ from . import graph, tracing
 from .derivative import Derivative, signature_of
 from .execution import LayoutChanged, execute
 from .graph import Edge
-from .state import local, using
+from .state import is_tracing, local, using
 from .tensor import Tensor
 
 _MOST_PLANS = 8192
 plans: dict[Hashable, Plan] = {}
 Settings = dict[str, Any]
 R = TypeVar("R")
+V = TypeVar("V")
 
 
 class Op(Generic[R]):
@@ -43,6 +46,8 @@ class Op(Generic[R]):
     name: str
     vjp: Callable[..., Any] | None = None
     differentiable = True
+    fetches = False
+    """Whether it brings operands from other devices to its own, and not only 0-d ones."""
 
     def __call__(self, *operands: Any, **settings: Any) -> R:
         key: list[Any] = [self]
@@ -61,7 +66,11 @@ class Op(Generic[R]):
             return state.autocast.apply(self, operands, settings)
         if state.transform and state.transform.concerns(self, operands):
             return state.transform.apply(self, operands, settings)
-        plan = plans.get(tuple(key)) or self.plan_for(operands, settings)
+        plan = plans.get(tuple(key))
+        if plan is None:
+            plan = self.plan_for(operands, settings)
+            if plan.has_strays and not is_tracing():
+                return self(*self.brought(plan, operands), **settings)
         try:
             if not (tracked and state.grad_enabled and self.differentiable):
                 return execute(plan, operands, state.tape)
@@ -89,7 +98,7 @@ class Op(Generic[R]):
     def plan_for(self, operands: Sequence[Any], settings: Settings) -> Plan:
         kinds = [each._layout if isinstance(each, Tensor) else type(each) for each in operands]
         key: Any = (self, *kinds, *settings.items())
-        if plan := plans.get(key):
+        if plan := plans.get(key) or plans.get((key,)):
             return plan
         plan = self.make_plan([self._layout_of(each) for each in kinds], settings)
         if (
@@ -98,7 +107,24 @@ class Op(Generic[R]):
             and not any(isinstance(x, Layout) for x in kinds)
         ):
             raise TypeError(f"{self.name}: needs a Tensor, but got only numbers.")
-        return remember(plans, key, plan, _MOST_PLANS)
+        # Dispatch must not find a plan whose operands are not all where it runs.
+        return remember(plans, (key,) if plan.has_strays else key, plan, _MOST_PLANS)
+
+    def device_for(self, operands: Operands, settings: Settings) -> Device:
+        """Where it runs. An operation that has no tensor to follow takes a `device` setting."""
+        gpus = (each.device for each in operands if each and each.device is not CPU)
+        return settings.get("device") or next(gpus, CPU)
+
+    def brought(self, plan: Plan, operands: Sequence[Any]) -> list[Any]:
+        """The operands on the plan's device, if those that are elsewhere may be moved."""
+        for at, each in enumerate(plan.operands):
+            is_stray = each and not each.weak and each.device is not plan.device
+            if each and is_stray and (at in plan.writes or (each.ndim and not self.fetches)):
+                raise DeviceError(
+                    f"{self.name}: Expected all tensors to be on the same device, but a {each} "
+                    f"tensor is on {each.device} and another on {plan.device}. Move one with .to()."
+                )
+        return [x.to(plan.device) if isinstance(x, Tensor) else x for x in operands]
 
     def _layout_of(self, kind: Layout | type) -> Layout | None:
         if isinstance(kind, Layout):
@@ -108,8 +134,9 @@ class Op(Generic[R]):
             raise TypeError(f"{self.name}: needs a Tensor or a number, but got {kind.__name__}.")
         return found
 
-    def define_vjp(self, vjp: Callable[..., Any]) -> None:
+    def define_vjp(self, vjp: Callable[..., V]) -> Callable[..., V]:
         self.vjp = vjp
+        return vjp
 
     def derivative(self, plan: Plan, edges: Sequence[Any], settings: Settings) -> Derivative:
         needs = tuple(map(bool, edges))
@@ -181,6 +208,9 @@ class Op(Generic[R]):
     ) -> None:
         graph.check_writable(out)
         plan, edges = self.plan_for(operands, settings), graph.edges_of(operands)
+        if plan.has_strays and not is_tracing():
+            self._into_with_history(out, self.brought(plan, operands), settings)
+            return
         result = plan.results[0]
         assert result is not None
         _check_fits(self.name, result.layout, out._layout)
@@ -215,6 +245,7 @@ class Primitive(Op[Tensor]):
     - `infer(*layouts, **settings)` checks the operands and gives the layout of the result, a
       tuple of them, or None if the operation `writes` to operands instead.
     - `lower(*results, *operands, **settings)` gives the steps, from views.
+      `lower_on_gpu` takes its place where a GPU needs other steps.
     - `batch(*operands, **settings)` does the same work on tensors with one more dimension in front.
     """
 
@@ -229,12 +260,18 @@ class Primitive(Op[Tensor]):
     def signature(self) -> inspect.Signature:
         return signature_of(self.infer)
 
+    def lower_on_gpu(self, *views: Any, **settings: Any) -> list[Step]:
+        return self.lower(*views, **settings)
+
     def make_plan(self, operands: Operands, settings: Settings) -> Plan:
         inferred = self.infer(*operands, **settings)
         outputs = inferred if isinstance(inferred, tuple) else (inferred,) if inferred else ()
+        device = self.device_for(operands, settings)
+        outputs = tuple([each.on(device) for each in outputs])
+        lower = self.lower if device is CPU else self.lower_on_gpu
 
         def emit(views: Sequence[View | None], buffers: Sequence[Buffer]) -> list[Step]:
-            steps = self.lower(*map(view_of, outputs, buffers), *views, **settings)
+            steps = lower(*map(view_of, outputs, buffers), *views, **settings)
             steps = [each for each in steps if not (isinstance(each, Loop) and 0 in each.shape)]
             for step in steps:
                 step.origins = (self.name,)
@@ -242,9 +279,8 @@ class Primitive(Op[Tensor]):
 
         results = [Result(each, at) for at, each in enumerate(outputs)]
         fresh = [Fresh.holding(each) for each in outputs]
-        return Plan(
-            self.name, operands, fresh, results, emit, self.writes, isinstance(inferred, tuple)
-        )
+        is_tuple = isinstance(inferred, tuple)
+        return Plan(self.name, operands, fresh, results, emit, self.writes, is_tuple, device)
 
 
 class Composite(Op[R]):
@@ -254,10 +290,14 @@ class Composite(Op[R]):
     """
 
     def __init__(
-        self, forward: Callable[..., R], name: str | None = None, is_derivative: bool = False
+        self,
+        forward: Callable[..., R],
+        name: str | None = None,
+        is_derivative: bool = False,
+        device: Device | None = None,
     ) -> None:
         """Unless it `is_derivative` of another, every result has a storage to itself."""
-        self.forward, self.is_derivative = forward, is_derivative
+        self.forward, self.is_derivative, self.device = forward, is_derivative, device
         self.name = name or forward.__name__.strip("_")
         self.__doc__ = forward.__doc__
 
@@ -265,13 +305,13 @@ class Composite(Op[R]):
         return signature_of(self.forward)
 
     def make_plan(self, operands: Operands, settings: Settings) -> Plan:
-        return tracing.trace(
-            self.name, functools.partial(self.forward, **settings), operands, self.is_derivative
-        )
+        forward = functools.partial(self.forward, **settings)
+        device = self.device or self.device_for(operands, settings)
+        return tracing.trace(self.name, forward, operands, self.is_derivative, device)
 
     def write_with_history(self, *operands: Any, **settings: Any) -> Any:
-        tape, plan = local.state.tape, self.plan_for(operands, settings)
-        if plan.writes != (0,) or plan.results or (tape and tape.run is None):
+        plan = self.plan_for(operands, settings)
+        if plan.writes != (0,) or plan.results or is_tracing():
             return self.unfused(*operands, **settings)
         self._on_a_copy.into(operands[0], *operands, **settings)
         return None
@@ -298,7 +338,7 @@ class Composite(Op[R]):
             with using(transform=None):
                 return tensors[0].new_full((), operand, dtype=of)
 
-        with using(autocast=None):
+        with tensors[0].device, using(autocast=None):
             return self.forward(*map(as_tensor, operands), **settings)
 
 

@@ -36,7 +36,7 @@ def example(place: Place) -> Tensor:
     """The example, without a history of its own."""
     values, of = place.values, place.values._layout
     if not place.shared:
-        of = layout(of.dtype, of.shape[1:], of.strides[1:], of.physical[1:])
+        of = layout(of.dtype, of.shape[1:], of.strides[1:], of.physical[1:], device=of.device)
     return wrap(None, of, place, values._counter)  # type: ignore[arg-type]
 
 

@@ -11,34 +11,40 @@ from typing import Any
 import numpy as np
 
 from ..core import dtypes
-from ..core.device import DeviceLike, require_available
+from ..core.device import CPU, DeviceLike, default
+from ..core.device import device as Device
 from ..core.dtypes import Kind
 from ..core.dtypes import dtype as DType
 from ..core.errors import AutogradError, DTypeError, ShapeError
 from ..core.layout import layout
+from ..devices.selection import available, gpu_of
 from ..devices.storage import Storage, array_at
+from .page_locking import page_locked
 from .placement import address_of, pinned
 from .state import local
 from .tensor import Tensor, tensor_methods, wrap
+from .transfer import moved
 
 __all__ = ["as_tensor", "from_numpy", "tensor"]
 
 
 def values_of(x: Tensor) -> np.ndarray:
-    """An array on the tensor's memory, to be read at once. Unlike `numpy`, this pins nothing."""
+    """An array of the tensor's values, to be read at once. Unlike `numpy`, this pins nothing."""
     if x._storage is None:
         raise RuntimeError("The values of one example cannot be read inside a batched function.")
+    if x._layout.device is not CPU:
+        x = moved(x.detach(), CPU)
     address = address_of(x)
     return array_at(address, x._layout.dtype, x._layout.shape, x._layout.physical, x._storage)
 
 
-def from_values(array: np.ndarray, of: DType | None = None) -> Tensor:
+def from_values(array: np.ndarray, of: DType | None = None, device: Device = CPU) -> Tensor:
     """A contiguous copy of an array."""
     whole = layout(of or dtypes.from_numpy(array.dtype.newbyteorder("=")), array.shape)
     storage = Storage(whole.nbytes)
     with np.errstate(all="ignore"):
         array_at(storage.address, whole.dtype, whole.shape, whole.strides)[...] = array
-    return wrap(storage, whole)
+    return wrap(storage, whole) if device is CPU else moved(wrap(storage, whole), device)
 
 
 _PYTHON_TYPES = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float64}
@@ -86,7 +92,7 @@ def _common_type(kinds: set[Any]) -> DType:
     return found or dtypes.default
 
 
-def _from_data(data: Any, of: DType | None) -> Tensor:
+def _from_data(data: Any, of: DType | None, device: Device) -> Tensor:
     kinds: set[Any] = set()
     plain = _plain(data, kinds)
     array = np.asarray(plain)
@@ -98,7 +104,7 @@ def _from_data(data: Any, of: DType | None) -> Tensor:
             if kinds == {int} and not -(2**63) <= extreme < 2**63:
                 raise ValueError(f"tensor: {extreme} does not fit in 64 bits.")
             check_representable("tensor", extreme, of)
-    return from_values(array, of)
+    return from_values(array, of, device)
 
 
 def check_representable(name: str, value: Any, of: DType) -> None:
@@ -125,12 +131,17 @@ def tensor(
     pin_memory: bool = False,
 ) -> Tensor:
     """A copy of a number, nested sequences of numbers, an array or a tensor."""
-    require_available(device)
     if isinstance(data, Tensor):
-        result = data.detach().to(dtype, copy=True)
+        result = data.detach().to(_unless_default(device), dtype, copy=True)
     else:
-        result = _from_data(data, as_dtype(dtype))
+        result = _from_data(data, as_dtype(dtype), available(device))
+    result = page_locked(result) if pin_memory else result
     return result.requires_grad_() if requires_grad else result
+
+
+def _unless_default(device: DeviceLike) -> DeviceLike:
+    """A tensor stays where it is, unless a device is named or a GPU is the default."""
+    return default.device if device is None and default.device is not CPU else device
 
 
 def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike = None) -> Tensor:
@@ -143,7 +154,7 @@ def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike = None) 
     ):
         data = from_numpy(data)
     if isinstance(data, Tensor):
-        return data.to(device, dtype)
+        return data.to(_unless_default(device), dtype)
     return tensor(data, dtype=dtype, device=device)
 
 
@@ -184,10 +195,18 @@ class _Export:
         self.storage.exports -= 1
 
 
+def exported(x: Tensor) -> Any:
+    """An array on the tensor's memory: NumPy's, or CuPy's on a GPU."""
+    storage, of = pinned(x), x._layout
+    over = array_at if of.device is CPU else gpu_of(of.device).array_at
+    return over(storage.address + x._offset, of.dtype, of.shape, of.strides, _Export(storage))
+
+
 def _single(x: Tensor, purpose: str, error: type[Exception] = ShapeError) -> Any:
     if x._layout.numel != 1:
         raise error(f"{purpose} needs exactly one element, but the tensor is {x._layout}.")
-    if x._layout.dtype is dtypes.float32 and x._storage is not None:  # a loss, on every step
+    of = x._layout
+    if of.dtype is dtypes.float32 and of.device is CPU and x._storage:  # a loss, on every step
         return ctypes.c_float.from_address(address_of(x)).value
     return values_of(x).item()
 
@@ -200,9 +219,13 @@ class ExchangeMethods:
             raise AutogradError(
                 "Can't call numpy() on a tensor that requires grad. Use tensor.detach().numpy()."
             )
-        storage, of = pinned(self), self._layout
-        address = storage.address + self._offset
-        return array_at(address, of.dtype, of.shape, of.strides, _Export(storage))
+        if self._layout.device is not CPU:
+            if not force:
+                raise TypeError(
+                    f"can't convert a {self.device} tensor to NumPy. Use tensor.cpu().numpy()."
+                )
+            self = self.detach().cpu()
+        return exported(self)
 
     def tolist(self: Any) -> Any:
         """The values as nested lists of Python numbers."""

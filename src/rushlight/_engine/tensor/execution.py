@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Sequence
 from typing import Any
 
 from ..compiler.plan import Plan
 from ..compiler.tape import Tape, Unavailable
+from ..core.device import CPU
 from ..devices.storage import Storage
 from .placement import settle
 from .state import using
@@ -44,8 +44,11 @@ def execute(plan: Plan, operands: Sequence[Any], tape: Tape | None) -> Any:
                 storage.arrangement = arrangement
         plan.program.run(arguments)
     else:
-        if len(tape.entries) >= _LONGEST_TAPE and tape.run:
+        if (plan.device is not tape.device or len(tape.entries) >= _LONGEST_TAPE) and tape.run:
+            if plan.device is CPU and tape.device is not CPU:  # no reason to cut a GPU's work short
+                return execute(plan, operands, None)
             tape.flush()
+            tape.device = plan.device
         try:
             created = tape.record(plan, operands)
         except Unavailable:
@@ -127,8 +130,8 @@ def _record_with_care(plan: Plan, operands: Sequence[Any], tape: Tape) -> Any:
             if at in plan.writes or nbytes > _LARGEST_SNAPSHOT or _is_passed_on(plan, at):
                 tape.flush()
                 return execute(plan, operands, None)
-            snapshot = Storage(nbytes)
-            ctypes.memmove(snapshot.address, each._storage.address + each._offset, nbytes)
+            snapshot = Storage.on(plan.device, nbytes)
+            snapshot.copy_from(each._storage, each._offset, nbytes)
             operands[at] = wrap(snapshot, each._layout)
     return execute(plan, operands, tape)
 

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..core.errors import AutogradError
+from ..core.errors import AutogradError, DeviceError
 from . import backward as engine
 from .examples import example, place_of
 from .graph import Hook, Node, edge_of
@@ -75,6 +75,10 @@ def _set_grad(tensor: Tensor, grad: Tensor | None) -> None:
             raise AutogradError("A tensor cannot be its own gradient.")
         if (grad.shape, grad.dtype) != (tensor.shape, tensor.dtype):
             raise AutogradError(f"A {tensor._layout} tensor cannot have a {grad._layout} gradient.")
+        if grad.device is not tensor.device:
+            raise DeviceError(
+                f"A tensor on {tensor.device} cannot have a gradient on {grad.device}."
+            )
     tensor._grad = grad
 
 

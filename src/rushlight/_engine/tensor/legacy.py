@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..core import dtypes
-from ..core.device import DeviceLike, require_available
+from ..core.device import CPU, DeviceLike
 from ..core.dtypes import dtype as DType
 from ..core.shapes import Size
+from .defaults import set_default_device
 from .exchange import as_tensor
 from .ops.creation import empty
 from .ops.queries import strided
@@ -26,14 +27,13 @@ __all__ = [
 
 
 def _constructed(
-    of: DType, *arguments: Any, size: Sequence[int] | None = None, device: DeviceLike = None
+    of: DType, *arguments: Any, size: Sequence[int] | None = None, device: DeviceLike = CPU
 ) -> Tensor:
     """Integers and a `Size` give a shape, and anything else the values."""
-    require_available(device)
     if size is not None:
-        return empty(*arguments, size=size, dtype=of)
+        return empty(*arguments, size=size, dtype=of, device=device)
     if len(arguments) != 1 or isinstance(arguments[0], (int, np.integer, Size)):
-        return empty(*arguments or (0,), dtype=of)
+        return empty(*arguments or (0,), dtype=of, device=device)
     (data,) = arguments
     if isinstance(data, Tensor):
         if data.dtype is not of:
@@ -41,7 +41,7 @@ def _constructed(
         return data.view_as(data)
     if not hasattr(data, "__len__"):
         raise TypeError(f"The data must be a sequence, not {type(data).__name__}. Use tensor().")
-    return as_tensor(data, of)
+    return as_tensor(data, of, device)
 
 
 class TensorType(type):
@@ -87,8 +87,8 @@ HalfTensor, BFloat16Tensor, FloatTensor, DoubleTensor = (
 )
 
 
-def _dtype_of(wanted: Any) -> DType:
-    """Read a dtype, a tensor type or its name, whose package may be spelled as in PyTorch."""
+def _type_of(wanted: Any) -> tuple[DType, str | None]:
+    """Read a dtype, a tensor type or its name, in either package, as a dtype and a device."""
     if isinstance(wanted, str):
         match = re.fullmatch(r"(?:rushlight|torch)\.(cuda\.)?(\w*)Tensor", wanted)
         named = {name: of for of, name in _NAMES.items()} | {"": dtypes.default}
@@ -96,18 +96,19 @@ def _dtype_of(wanted: Any) -> DType:
             raise ValueError(f"{wanted!r} names no tensor type; try 'rushlight.FloatTensor'.")
         wanted = tensor_type(named[match[2]], bool(match[1]))
     if isinstance(wanted, TensorType):
-        require_available("cuda" if wanted.is_cuda else "cpu")
-        return wanted.dtype
+        return wanted.dtype, "cuda" if wanted.is_cuda else "cpu"
     if wanted is Tensor:
-        return dtypes.default
+        return dtypes.default, None
     if not isinstance(wanted, DType):
         raise TypeError(f"A dtype or a tensor type was expected, but got {wanted!r}.")
-    return wanted
+    return wanted, None
 
 
 def set_default_tensor_type(t: TensorType | str, /) -> None:
-    """`set_default_dtype`, by a tensor type such as `DoubleTensor`."""
-    set_default_dtype(_dtype_of(t))
+    """`set_default_dtype` and `set_default_device`, by a tensor type such as `DoubleTensor`."""
+    of, device = _type_of(t)
+    set_default_device(device)
+    set_default_dtype(of)
 
 
 @tensor_methods
@@ -122,11 +123,12 @@ class LegacyMethods:
 
     def new(self: Any, *arguments: Any, **options: Any) -> Tensor:
         """A tensor of this one's type, from a shape or from values."""
-        return _constructed(self.dtype, *arguments, **options)
+        return _constructed(self.dtype, *arguments, **{"device": self.device} | options)
 
     def type(self: Any, dtype: Any = None, non_blocking: bool = False) -> Any:
         """The name of the tensor's type, or the tensor converted to a dtype or tensor type."""
         if dtype is not None:
-            return self.to(_dtype_of(dtype))
+            of, kind = _type_of(dtype)
+            return self.to(None if kind == self.device.type else kind, of)
         found = tensor_type(self.dtype, self.is_cuda)
         return f"{found.__module__}.{found.__name__}"

@@ -36,6 +36,7 @@ from .ops.statistics import StatisticsMethods
 from .ops.subscripts import SubscriptMethods
 from .ops.triangles import TriangleMethods
 from .ops.trigonometry import TrigonometryMethods
+from .page_locking import PageLockingMethods
 from .pickling import PicklingMethods
 from .printing import PrintingMethods
 from .untyped_storage import StorageMethods
@@ -59,6 +60,7 @@ class Methods(
     LinalgMethods,
     LogicMethods,
     LookupMethods,
+    PageLockingMethods,
     PicklingMethods,
     PowerMethods,
     PrintingMethods,

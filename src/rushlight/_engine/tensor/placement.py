@@ -35,7 +35,8 @@ def settle(tensor: Tensor) -> bool:
     before = tensor._layout
     if moved := tensor._storage.moved:
         tensor._offset = logical_offset(tensor)
-        tensor._storage, tensor._layout = moved, layout(before.dtype, before.shape, before.strides)
+        tensor._storage = moved
+        tensor._layout = layout(before.dtype, before.shape, before.strides, device=before.device)
     storage = tensor._storage
     if storage.tape and storage.tape is not local.state.tape:
         storage.tape.flush()  # it is another thread's

@@ -102,7 +102,8 @@ def _body(values: np.ndarray, indent: int) -> str:
 
 def _remarks(x: Tensor) -> list[str]:
     hides_shape = not _options.edgeitems if x.numel() else x.ndim != 1
-    remarks = [f"size={tuple(x.shape)}"] if hides_shape else []
+    remarks = [f"device='{x.device}'"] if x.is_cuda else []
+    remarks += [f"size={tuple(x.shape)}"] if hides_shape else []
     evident = (dtypes.default, dtypes.int64, dtypes.bool_) if x.numel() else (dtypes.default,)
     if x.dtype not in evident:
         remarks.append(f"dtype={x.dtype}")

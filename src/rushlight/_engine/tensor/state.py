@@ -58,6 +58,12 @@ def flush() -> None:
         tape.flush()
 
 
+def is_tracing() -> bool:
+    """Whether this thread is inside a composite, whose tensors have no values and no place."""
+    tape = local.state.tape
+    return tape is not None and tape.run is None
+
+
 def is_grad_enabled() -> bool:
     """Whether operations are recorded for differentiation."""
     return local.state.grad_enabled

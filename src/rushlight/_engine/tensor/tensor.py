@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from ..core import dtypes, shapes
-from ..core.device import CPU
 from ..core.device import device as Device
 from ..core.layout import Layout
 from ..core.shapes import Ints, Size
@@ -74,7 +73,7 @@ class Tensor(Methods):
     @property
     def device(self) -> Device:
         """Where the elements are kept."""
-        return CPU
+        return self._layout.device
 
     @property
     def is_cuda(self) -> bool:

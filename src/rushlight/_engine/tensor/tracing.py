@@ -8,7 +8,9 @@ from typing import Any
 from ..compiler.plan import Fresh, Operands, Plan, Result
 from ..compiler.tape import Entry, Tape, argument_layouts, expand, locate
 from ..core import shapes
+from ..core.device import device as Device
 from ..core.layout import Layout, layout
+from ..devices.selection import home_for
 from ..devices.storage import Storage
 from ..kernels.expressions import Buffer, Number, Source, View
 from ..kernels.steps import Step
@@ -50,10 +52,18 @@ def _without_dead(entries: list[Entry], live: set[int]) -> list[Entry]:
     return result[::-1]
 
 
-def trace(name: str, forward: Callable[..., Any], operands: Operands, is_derivative: bool) -> Plan:
+def _fresh(storage: Storage, device: Device) -> Fresh:
+    whole = storage.arrangement
+    return Fresh(storage.nbytes, home_for(device, storage.nbytes), whole and whole.on(device))
+
+
+def trace(
+    name: str, forward: Callable[..., Any], operands: Operands, is_derivative: bool, device: Device
+) -> Plan:
+    """All of the plan runs on `device`, whatever the tensors within it say."""
     tape = Tape()
     stand_ins = [_stand_in(tape, each) for each in operands]
-    with using(tape=tape, grad_enabled=False, transform=None, autocast=None):
+    with device, using(tape=tape, grad_enabled=False, transform=None, autocast=None):
         returned = forward(*stand_ins)
         outputs = (
             list(returned)
@@ -82,11 +92,8 @@ def trace(name: str, forward: Callable[..., Any], operands: Operands, is_derivat
         source = storages.index(storage) if storage.slot < 0 else ~storage.slot
         shared = not _stands_alone(each, [other for other in outputs if other is not each])
         shared |= sum(other is each for other in outputs) > 1
-        results.append(
-            Result(
-                layout(of.dtype, of.shape, of.strides, of.physical), source, each._offset, shared
-            )
-        )
+        of = layout(of.dtype, of.shape, of.strides, of.physical, device=device)
+        results.append(Result(of, source, each._offset, shared))
 
     entries, kept = tape.entries, [~storage.slot for storage in storages]
     if is_derivative:  # the forward pass has done its checks already
@@ -106,6 +113,6 @@ def trace(name: str, forward: Callable[..., Any], operands: Operands, is_derivat
             step.origins = (name,)
         return steps
 
-    fresh = [Fresh(each.nbytes, each.home, each.arrangement) for each in storages if each.home]
+    fresh = [_fresh(each, device) for each in storages]
     writes = tuple(sorted(slot for slot in targets if slot >= 0))
-    return Plan(name, operands, fresh, results, emit, writes, isinstance(returned, tuple))
+    return Plan(name, operands, fresh, results, emit, writes, isinstance(returned, tuple), device)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import mmap
 import operator
 import weakref
@@ -12,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..core import dtypes, shapes
+from ..core.device import DeviceLike
+from ..core.device import device as Device
 from ..core.errors import ShapeError
 from ..core.layout import Layout, dense, layout
 from ..core.memory_format import contiguous_format
@@ -32,7 +33,20 @@ class UntypedStorage:
         self._storage = Storage(nbytes)
 
     def _as_tensor(self) -> Tensor:
-        return wrap(self._storage, layout(dtypes.uint8, (self._storage.nbytes,)))
+        return wrap(self._storage, layout(dtypes.uint8, (self.nbytes(),), device=self.device))
+
+    @property
+    def device(self) -> Device:
+        """Where the bytes are."""
+        return self._storage.device
+
+    def to(self, *, device: DeviceLike) -> UntypedStorage:
+        """The storage itself if it is on `device`, and else a copy there."""
+        return self._as_tensor().to(device).untyped_storage()
+
+    def cpu(self) -> UntypedStorage:
+        """The bytes in main memory."""
+        return self.to(device="cpu")
 
     def nbytes(self) -> int:
         """The size in bytes."""
@@ -69,7 +83,7 @@ def placed(
         raise ShapeError(
             f"{name}: size {shape}, stride {strides} and offset {start} describe no tensor."
         )
-    found = layout(of, shape, strides)
+    found = layout(of, shape, strides, device=storage.device)
     if found.numel and start * of.itemsize + found.nbytes > storage.nbytes:
         raise ShapeError(
             f"{name}: size {shape}, stride {strides} and offset {start} are out of bounds for a "
@@ -93,7 +107,7 @@ def reinterpreted(x: Tensor, of: dtypes.dtype) -> Tensor:
             )
         shape = (*shape[:-1], shape[-1] * old // new)
         strides = (*[each * old // new for each in strides[:-1]], 1)
-    return wrap(storage, layout(of, shape, strides), x._offset, x._counter)
+    return wrap(storage, layout(of, shape, strides, device=x.device), x._offset, x._counter)
 
 
 @tensor_methods
@@ -136,15 +150,15 @@ class StorageMethods:
     ) -> Tensor:
         """Take a new shape over the same bytes in storage order, growing the storage if need be."""
         shape = shapes.integers(sizes if size is None else size)
-        new = dense(self.dtype, shape, memory_format.order(len(shape)))
+        new = dense(self.dtype, shape, memory_format.order(len(shape))).on(self.device)
         if new.shape != self.shape or memory_format is not contiguous_format:
             if self.requires_grad:
                 raise ShapeError("resize_: a tensor that requires grad cannot be resized.")
             to_logical_order(self)
             storage, offset = self._storage, self._offset
             if offset + new.nbytes > storage.nbytes:
-                old, storage = pinned(self), Storage(offset + new.nbytes)
-                ctypes.memmove(storage.address, old.address, old.nbytes)
+                old, storage = pinned(self), Storage.on(self.device, offset + new.nbytes)
+                storage.copy_from(old, 0, old.nbytes)
                 self._base = None
             rebind(self, wrap(storage, new, offset))
         return self
@@ -152,14 +166,6 @@ class StorageMethods:
     def resize_as_(self: Any, the_template: Tensor) -> Tensor:
         """`resize_` to the shape of another tensor."""
         return self.resize_(the_template.shape)
-
-    def pin_memory(self: Any) -> Tensor:
-        """The tensor itself: without a GPU, page-locked memory would speed up nothing."""
-        return self
-
-    def is_pinned(self: Any) -> bool:
-        """Whether the memory is page-locked for a GPU."""
-        return False
 
     def share_memory_(self: Any) -> Tensor:
         """Move the storage to where processes that are forked later see the same bytes."""
@@ -170,13 +176,13 @@ class StorageMethods:
                     "share_memory_: NumPy uses this memory, so it cannot move. Share a clone()."
                 )
             pages = np.frombuffer(mmap.mmap(-1, storage.nbytes or 1), np.uint8)
-            ctypes.memmove(pages.ctypes.data, storage.address, storage.nbytes)
             shared = Storage.borrowed(pages.ctypes.data, storage.nbytes, pages)
+            shared.copy_from(storage, 0, storage.nbytes)
             _shared.add(shared)
             storage.moved, storage.address = shared, None  # views follow on their next use
             pinned(self)
         return self
 
     def is_shared(self: Any) -> bool:
-        """Whether `share_memory_` has moved the storage."""
-        return pinned(self) in _shared
+        """Whether `share_memory_` has moved the storage, which a GPU's has no need of."""
+        return self.is_cuda or pinned(self) in _shared

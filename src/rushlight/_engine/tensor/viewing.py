@@ -62,7 +62,7 @@ class ViewOp:
         physical = self.arrange(old.shape, old.physical, *settings)[1] if old.permuted else strides
         if physical is None:
             return None
-        new = layout(old.dtype, shape, strides, physical, old.weak and not shape)
+        new = layout(old.dtype, shape, strides, physical, old.weak and not shape, old.device)
         return remember(_layouts, (self, old, settings), new, 8192)
 
 

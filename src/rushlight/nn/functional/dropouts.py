@@ -16,7 +16,7 @@ __all__ = ["dropout", "dropout1d", "dropout2d", "dropout3d"]
 
 
 @composite
-def _survivors(key: Tensor, start: Tensor, p: Tensor, *, shape: Ints) -> Tensor:
+def _survivors(key: Tensor, start: Tensor, p: Tensor, *, shape: Ints, device: rl.device) -> Tensor:
     return unit_uniform(key, start, shape, rl.float32) >= p
 
 
@@ -39,7 +39,7 @@ def _drop(name: str, x: Tensor, p: float, training: bool, inplace: bool, drawn: 
     if drawn > x.ndim:
         raise ShapeError(f"{name}: needs a batch and channels, but got {x._layout}.")
     shape = (*x.shape[:drawn], *[1] * (x.ndim - drawn))
-    survivors = _survivors(*claim(None, math.prod(shape)), float(p), shape=shape)
+    survivors = _survivors(*claim(None, math.prod(shape)), float(p), shape=shape, device=x.device)
     return _dropout.into(x if inplace else None, x, survivors, 1 / (1 - p) if p < 1 else 0.0)
 
 

@@ -81,7 +81,9 @@ def embedding(
 def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
     """The bag that each index belongs to, and how many bags there are."""
     if input.ndim == 2 and offsets is None:
-        return rl.repeat_interleave(rl.arange(len(input)), input.shape[1]), len(input)
+        return rl.repeat_interleave(
+            rl.arange(len(input), device=input.device), input.shape[1]
+        ), len(input)
     if input.ndim != 1 or offsets is None or offsets.ndim != 1:
         raise ValueError(
             "embedding_bag: needs a matrix of indices and no offsets, or a vector of each, but got "
@@ -92,7 +94,7 @@ def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> t
     message = "embedding_bag: offsets must start at 0, never fall, and stay within the input."
     ordered = (offsets[:1] == 0).all() & (offsets[1:] >= offsets[:-1]).all()
     starts = checked(offsets, ordered & (offsets <= len(input)), message)
-    bags = rl.searchsorted(starts, rl.arange(len(input)), right=True) - 1
+    bags = rl.searchsorted(starts, rl.arange(len(input), device=input.device), right=True) - 1
     return bags.clamp_min(0), len(offsets) - include_last_offset
 
 
@@ -101,7 +103,11 @@ def _bag_maxima(rows: Tensor, bags: Tensor, count: int) -> Tensor:
     values, index, none = rows.detach(), bags.unsqueeze(1).expand(rows.shape), len(rows)
     best = values.new_zeros(count, rows.shape[1])
     best = best.scatter_reduce(0, index, values, "amax", include_self=False)
-    places = rl.where((values == best[bags]) | values.isnan(), rl.arange(none).unsqueeze(1), none)
+    places = rl.where(
+        (values == best[bags]) | values.isnan(),
+        rl.arange(none, device=values.device).unsqueeze(1),
+        none,
+    )
     first = places.new_full(best.shape, none).scatter_reduce(0, index, places, "amin")
     return rl.cat([rows, rows.new_zeros(1, rows.shape[1])]).gather(0, first)
 
@@ -154,7 +160,7 @@ def embedding_bag(
 def _one_hot(labels: Tensor, *, classes: int) -> Tensor:
     message = "one_hot: every class must be at least 0, and below num_classes."
     labels = checked(labels, (labels >= 0) & (labels < classes), message)
-    return (labels.unsqueeze(-1) == rl.arange(classes)).long().contiguous()
+    return (labels.unsqueeze(-1) == rl.arange(classes, device=labels.device)).long().contiguous()
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:

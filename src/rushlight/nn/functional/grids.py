@@ -119,7 +119,8 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
             f"matrices, but got {tuple(size)} and {theta._layout}."
         )
     steps = [
-        (2 * rl.arange(n, dtype=rl.float64) + 1 - n) / (max(n - 1, 1) if aligned else n)
+        (2 * rl.arange(n, dtype=rl.float64, device=theta.device) + 1 - n)
+        / (max(n - 1, 1) if aligned else n)
         for n in space
     ]
     points = rl.stack(rl.meshgrid(steps, indexing="ij")[::-1], -1).to(theta.dtype)

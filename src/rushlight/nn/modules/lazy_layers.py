@@ -40,7 +40,7 @@ class _LazyLayer(LazyModule):
         for name in self._resize(0):
             if (empty := getattr(self, name)) is not None:
                 registry: Any = self._parameters if name in self._parameters else self._buffers
-                registry[name] = Placeholder(empty.dtype, empty.requires_grad)
+                registry[name] = Placeholder(empty.dtype, empty.requires_grad, empty.device)
 
     def configure(self, input: Tensor) -> None:
         """Make the tensors that suit `input`, and draw their starting values."""
@@ -52,9 +52,9 @@ class _LazyLayer(LazyModule):
             if not isinstance(held := getattr(self, name), Placeholder):
                 given[name] = held if held is None else held.clone()
             elif name in self._buffers:
-                self._buffers[name] = rl.empty(shape, dtype=held.dtype)
+                self._buffers[name] = rl.empty(shape, dtype=held.dtype, device=held.device)
             else:
-                held.data = rl.empty(shape, dtype=held.dtype)
+                held.data = rl.empty(shape, dtype=held.dtype, device=held.device)
         self.reset_parameters()
         for name, value in given.items():  # the user's own, or shared with a layer that has run
             if value is not None:

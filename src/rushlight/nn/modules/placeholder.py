@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight._engine.tensor.tensor import rebind
+from rushlight.nn.modules.arguments import Device
 from rushlight.nn.parameter import Parameter
 
 
@@ -17,20 +18,23 @@ class UninitializedError(RuntimeError, ValueError):
 
 
 class Placeholder(Parameter):
-    """Has a dtype and an identity, and refuses every use that would need a shape."""
+    """Has a dtype, a device and an identity, and refuses every use that would need a shape."""
 
     __slots__ = ()
     _dtype: rl.dtype
+    _device: rl.device
     _optimizers: weakref.WeakSet[Any]
     """Those that were given this placeholder. They add themselves."""
 
-    def __new__(cls, dtype: rl.dtype | None = None, requires_grad: bool = True) -> Placeholder:
-        self: Any = Parameter(rl.empty(0, dtype=dtype), requires_grad)
-        vars(self).update(_dtype=self.dtype, _optimizers=weakref.WeakSet())
+    def __new__(
+        cls, dtype: rl.dtype | None = None, requires_grad: bool = True, device: Device = None
+    ) -> Placeholder:
+        self: Any = Parameter(rl.empty(0, dtype=dtype, device=device), requires_grad)
+        vars(self).update(_dtype=self.dtype, _device=self.device, _optimizers=weakref.WeakSet())
         self.__class__ = cls
         return self
 
-    def __init__(self, dtype: rl.dtype | None = None, requires_grad: bool = True) -> None:
+    def __init__(self, *arguments: Any, **named: Any) -> None:
         pass
 
     @property
@@ -44,21 +48,26 @@ class Placeholder(Parameter):
     def dtype(self) -> rl.dtype:
         return self._dtype
 
+    @property
+    def device(self) -> rl.device:
+        return self._device
+
     def is_floating_point(self) -> bool:
         return self._dtype.is_floating_point
 
     def detach(self) -> Placeholder:
-        return Placeholder(self._dtype, requires_grad=False)
+        return Placeholder(self._dtype, False, self._device)
 
     def to(self, *targets: Any, **options: Any) -> Placeholder:
-        return Placeholder(rl.empty(0, dtype=self._dtype).to(*targets, **options).dtype, False)
+        like = rl.empty(0, dtype=self._dtype, device=self._device).to(*targets, **options)
+        return Placeholder(like.dtype, False, like.device)
 
     def _fill(self, data: Tensor) -> None:
         """Become an ordinary parameter, so that whoever holds this one holds that."""
         if isinstance(data, Placeholder):
-            self._dtype = data.dtype
+            self._dtype, self._device = data.dtype, data.device
             return
-        del self._dtype, self._optimizers
+        del self._dtype, self._device, self._optimizers
         self.__class__ = Parameter  # type: ignore[assignment]
         rebind(self, data)
 
@@ -70,10 +79,10 @@ class Placeholder(Parameter):
             optimizer._replace_parameter(self, parameters)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return Placeholder, (self._dtype, self.requires_grad)
+        return Placeholder, (self._dtype, self.requires_grad, self._device)
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Placeholder:
-        return Placeholder(self._dtype, self.requires_grad)
+        return Placeholder(self._dtype, self.requires_grad, self._device)
 
     def __repr__(self) -> str:
         return "<UninitializedParameter>"

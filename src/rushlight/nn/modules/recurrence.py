@@ -85,9 +85,9 @@ def _scan_equal_lengths(
     if local.state.autocast:
         # A GRU's state keeps its precision, as in PyTorch, and the loop computes in one type.
         of = rl.promote_types(from_input.dtype, state[0].dtype)
-        of = from_input.dtype if cell.is_additive else of
-        from_input, weight_hh, bias_hh = (cast(x, of) for x in (from_input, weight_hh, bias_hh))
-        state = tuple(cast(part, of) for part in state)
+        types = {x.device.type: from_input.dtype if cell.is_additive else of}
+        from_input, weight_hh, bias_hh = (cast(x, types) for x in (from_input, weight_hh, bias_hh))
+        state = tuple(cast(part, types) for part in state)
     states, _ = recur(from_input, weight_hh, bias_hh, *state, cell=cell, backwards=reverse)
     outputs = states[0, :-1] if reverse else states[0, 1:]
     return outputs.flatten(0, 1).clone(), states[:, 0 if reverse else -1].unbind()

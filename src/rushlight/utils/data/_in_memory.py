@@ -90,7 +90,11 @@ def gather_pass(dataset: Any, batches: Any) -> Iterator[list[Tensor]] | None:
         except LookupError:  # it is for the batch that has the bad index to raise
             return None
     else:
-        rows = rl.arange(len(dataset)) if len(dataset) <= len(source.tensors[0]) else None
+        rows = (
+            rl.arange(len(dataset), device="cpu")
+            if len(dataset) <= len(source.tensors[0])
+            else None
+        )
     if rows is None:
         return None
     end = len(sampler) // size * size if batches.drop_last else len(sampler)

@@ -26,11 +26,11 @@ def default_collate(batch: Sequence[Any]) -> Any:
         return batch
     if _is_numeric_numpy(first):
         _check_alike("shapes", [np.shape(sample) for sample in batch])
-        return rl.tensor(np.asarray(batch))
+        return rl.tensor(np.asarray(batch), device="cpu")
     if isinstance(first, float):
-        return rl.tensor(batch, dtype=rl.float64)
+        return rl.tensor(batch, dtype=rl.float64, device="cpu")
     if isinstance(first, int):
-        return rl.tensor(batch)
+        return rl.tensor(batch, device="cpu")
     if isinstance(first, Mapping):
         fields = {key: default_collate([sample[key] for sample in batch]) for key in first}
         return _mapping_like(first, fields)
@@ -47,7 +47,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
 def default_convert(data: Any) -> Any:
     """Turn the NumPy values in one sample into tensors; a loader that does not batch uses this."""
     if _is_numeric_numpy(data):
-        return rl.as_tensor(data)
+        return rl.as_tensor(data, device="cpu")
     if isinstance(data, Mapping):
         return _mapping_like(data, {key: default_convert(value) for key, value in data.items()})
     if isinstance(data, Sequence) and not isinstance(data, str | bytes):
@@ -57,6 +57,17 @@ def default_convert(data: Any) -> Any:
 
 def _is_numeric_numpy(value: object) -> bool:
     return isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in _NOT_NUMBERS
+
+
+def pinned(batch: Any) -> Any:
+    """A batch with everything that has a `pin_memory` method in page-locked memory."""
+    if hasattr(batch, "pin_memory"):
+        return batch.pin_memory()
+    if isinstance(batch, Mapping):
+        return _mapping_like(batch, {key: pinned(each) for key, each in batch.items()})
+    if isinstance(batch, (list, tuple)):
+        return _sequence_like(batch, list(map(pinned, batch)))
+    return batch
 
 
 def _check_alike(what: str, sizes: list) -> None:

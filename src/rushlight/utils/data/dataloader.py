@@ -6,9 +6,10 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from rushlight import cuda
 from rushlight._engine import api as rl
 from rushlight.utils.data._fetch import Fetcher
-from rushlight.utils.data.collate import default_collate, default_convert
+from rushlight.utils.data.collate import default_collate, default_convert, pinned
 from rushlight.utils.data.dataset import Dataset, IterableDataset
 from rushlight.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
 
@@ -26,7 +27,8 @@ class DataLoader(Generic[T_co]):
 
     The order comes from `shuffle`, `sampler` or `batch_sampler`; `batch_size=None` yields single
     samples. Workers seed rushlight, NumPy and `random` from `generator`, differently for each
-    worker. `pin_memory` and `pin_memory_device` are hints.
+    worker. With a GPU, `pin_memory` puts batches in page-locked memory. `pin_memory_device` is a
+    hint.
 
     >>> [batch.tolist() for batch in DataLoader(range(5), batch_size=2)]
     [[0, 1], [2, 3], [4]]
@@ -117,7 +119,7 @@ class DataLoader(Generic[T_co]):
 
     def __iter__(self) -> Iterator[Any]:
         # Drawn even without workers, so that their number does not change the order of a shuffle.
-        seed = int(rl.randint(0, 1 << 62, (1,), generator=self.generator).item())
+        seed = int(rl.randint(0, 1 << 62, (1,), generator=self.generator, device="cpu").item())
         if self.num_workers == 0:
             if self.timeout:
                 raise AssertionError(
@@ -154,7 +156,8 @@ class _Pass:
         return self
 
     def __next__(self) -> Any:
-        return next(self._batches)
+        batch = next(self._batches)
+        return pinned(batch) if self._loader.pin_memory and cuda.is_available() else batch
 
     def __len__(self) -> int:
         return len(self._loader)

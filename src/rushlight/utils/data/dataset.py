@@ -153,6 +153,6 @@ def random_split(
             f"random_split: got lengths {list(lengths)}, but needs counts that add up to the "
             f"{total} samples, or fractions that add up to 1."
         )
-    order = rl.randperm(total, generator=generator).tolist()
+    order = rl.randperm(total, generator=generator, device="cpu").tolist()
     bounds = itertools.accumulate(counts, initial=0)
     return [Subset(dataset, order[start:end]) for start, end in itertools.pairwise(bounds)]

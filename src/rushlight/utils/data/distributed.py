@@ -49,7 +49,7 @@ class DistributedSampler(Sampler[int]):
         order: list[int] | range = range(len(self.dataset))
         if self.shuffle:
             generator = rl.Generator().manual_seed(self.seed + self.epoch)
-            order = rl.randperm(len(order), generator=generator).tolist()
+            order = rl.randperm(len(order), generator=generator, device="cpu").tolist()
         padded = itertools.cycle(order)
         return itertools.islice(padded, self.rank, self.total_size, self.num_replicas)
 

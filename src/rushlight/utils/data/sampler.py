@@ -64,9 +64,11 @@ class RandomSampler(Sampler[int]):
             raise ValueError("RandomSampler: the data set is empty, but needs a sample to draw.")
         for start in range(0, wanted, size):
             if self.replacement:
-                drawn = rl.randint(0, size, (min(size, wanted - start),), generator=self.generator)
+                drawn = rl.randint(
+                    0, size, (min(size, wanted - start),), generator=self.generator, device="cpu"
+                )
             else:
-                drawn = rl.randperm(size, generator=self.generator)
+                drawn = rl.randperm(size, generator=self.generator, device="cpu")
             yield drawn[: wanted - start]
 
     def __len__(self) -> int:
@@ -81,7 +83,9 @@ class SubsetRandomSampler(Sampler[int]):
         self.generator = generator
 
     def __iter__(self) -> Iterator[int]:
-        for position in rl.randperm(len(self.indices), generator=self.generator).tolist():
+        for position in rl.randperm(
+            len(self.indices), generator=self.generator, device="cpu"
+        ).tolist():
             yield self.indices[position]
 
     def __len__(self) -> int:

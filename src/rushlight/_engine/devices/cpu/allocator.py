@@ -6,10 +6,12 @@ import collections
 import functools
 import os
 import threading
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ...core.device import CPU
+from ...core.device import device as Device
 from ...core.errors import OutOfMemoryError
 from ...core.shapes import round_up
 
@@ -25,10 +27,22 @@ class Block(NamedTuple):
     owner: Any
 
 
+class Home(Protocol):
+    """Hands out blocks of one size on one device."""
+
+    @property
+    def device(self) -> Device: ...
+
+    def take(self) -> Block: ...
+
+    def give(self, block: Block) -> None: ...
+
+
 class Bin:
     """The free blocks of one size. It keeps no more than `limit` of them."""
 
     __slots__ = ("free", "limit", "nbytes", "owned")
+    device = CPU
 
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes

@@ -24,6 +24,8 @@ from .products import contract
 from .random import unit_uniform
 
 _FEW_QUERIES = 4
+_GPU_SCORES = 1 << 26
+"""How many scores a block may have on a GPU, unless it must drop the ones that the CPU does."""
 
 
 def _leading_shape(q: Layout, k: Layout, v: Layout, mask: Layout | None = None) -> shapes.Ints:
@@ -61,6 +63,8 @@ class _Blocks:
         self.queries, self.keys = q.shape[-2], k.shape[-2]
         self.mask = None if mask is None else mask.expand(*self.lead, self.queries, self.keys)
         self.size = 64 if is_causal and self.queries <= 512 else 128
+        if q.is_cuda and not dropout:  # launches cost more there than cache misses
+            self.size = max(self.size, _GPU_SCORES // (math.prod(self.lead) * self.keys or 1))
         self.dtype = dtypes.arithmetic(q.dtype)
         self.k_columns = self.columns(k)
 
@@ -187,6 +191,39 @@ def _attend_vjp(
     return to_q, to_k, to_v, to_mask
 
 
+@composite
+def _attend_in_halves(
+    q: Tensor, k: Tensor, v: Tensor, *, scale: float, is_causal: bool
+) -> tuple[Tensor, Tensor]:
+    """On a GPU: the result, and the logarithm of each query's sum of exponentials."""
+    from . import cudnn  # programs for the CPU need none of it
+
+    if found := cudnn.attend(q, k, v, scale, is_causal):
+        return found
+    result, peaks, shares = attend(q, k, v, None, scale, is_causal=is_causal)
+    return result, peaks - shares.log()
+
+
+@_attend_in_halves.define_vjp
+def _in_halves_vjp(
+    grad: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    out: Tensor,
+    extras: Sequence[Tensor],
+    scale: float,
+    is_causal: bool,
+) -> Sequence[Tensor | None]:
+    from . import cudnn
+
+    (totals,) = extras
+    if found := cudnn.attend_backward(q, k, v, out, grad, totals, scale, is_causal):
+        return found
+    saved, factor = (totals, totals.new_ones(totals.shape)), totals.new_full((), scale)
+    return _attend_vjp(grad, q, k, v, None, factor, (), out, saved, (), is_causal)[:3]
+
+
 class _AttendSingly(Primitive):
     """Attention query by query, with no gradient. As one step, a new length is quick to plan."""
 
@@ -239,7 +276,9 @@ def attention(
         return attend(
             q, k, v, mask, scale, *claim(None, scores), dropout_p, gain, is_causal=is_causal
         )[0]
-    if q.shape[-2] <= _FEW_QUERIES and not (is_causal or local.state.transform):
+    if q.is_cuda and q.element_size() == 2 and mask is None:
+        return _attend_in_halves(q, k, v, scale=scale, is_causal=is_causal)[0]
+    if q.shape[-2] <= _FEW_QUERIES and not (is_causal or q.is_cuda or local.state.transform):
         is_tracked = local.state.grad_enabled and any(
             x is not None and x.requires_grad for x in (q, k, v, mask)
         )

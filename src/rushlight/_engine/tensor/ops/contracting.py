@@ -40,7 +40,11 @@ class Product:
         self.dtype = dtypes.arithmetic(out.dtype) if out.dtype.is_floating_point else dtypes.int64
         if 0 in a.shape or 0 in b.shape:
             self.steps.append(Loop.copying(out, addend or View.number(0, out.dtype)))
-        elif self._is_dot_products(a, b):
+        else:
+            self._multiply(out, a, b, addend)
+
+    def _multiply(self, out: View, a: View, b: View, addend: View | None) -> None:
+        if self._is_dot_products(a, b):
             self._by_dot_products(out, a, b, addend)
         else:
             self._by_register_tiles(out, a, b, addend)
@@ -74,11 +78,12 @@ class Product:
             Loop([Store(sums._replace(shape=shape, strides=(*sums.strides, 0)), term, Combine.SUM)])
         )
         if sums is not out:
-            terms = [
-                load(each.expanded(out.shape)).to(self.dtype) for each in (sums, addend) if each
-            ]
-            total = Expr(self.dtype, tuple(terms), rule=Rule(Value.__add__)) if addend else terms[0]
-            self.steps.append(Loop([Store(out, total.to(out.dtype))]))
+            self._finish(out, sums, addend)
+
+    def _finish(self, out: View, sums: View, addend: View | None) -> None:
+        terms = [load(each.expanded(out.shape)).to(self.dtype) for each in (sums, addend) if each]
+        total = Expr(self.dtype, tuple(terms), rule=Rule(Value.__add__)) if addend else terms[0]
+        self.steps.append(Loop([Store(out, total.to(out.dtype))]))
 
     def _by_register_tiles(self, out: View, a: View, b: View, addend: View | None) -> None:
         sides = (a, len(a.shape) - 1), (b, self.batch + self.depth - 1)
@@ -140,3 +145,43 @@ class Product:
         pairs = View.temporary(dtypes.int32, shape, shapes.memory_order(view.shape, view.strides))
         self.steps.append(Loop([Store(pairs, Expr(dtypes.int32, halves, rule=Rule(_pair)))]))
         return pairs
+
+
+class GpuProduct(Product):
+    """For cuBLAS, which takes one batch of floating-point matrices and leaves the addend to us."""
+
+    def _multiply(self, out: View, a: View, b: View, addend: View | None) -> None:
+        lead, depth = out.shape[: self.batch], math.prod(a.shape[len(a.shape) - self.depth :])
+        sums = View.temporary(out.dtype, out.shape) if addend else out
+        if a.dtype.is_floating_point:
+            count = math.prod(lead)
+            a = self._matrices(a, (count, self.rows, depth), self.row_dims)
+            b = self._matrices(b, (count, depth, self.columns), self.depth)
+            product = self._reshaped(sums, (count, self.rows, self.columns))
+            self.steps.append(Contraction(a, b, None, product, 1))
+        else:
+            self.row_dims = 1
+            a, b = (
+                self._reshaped(a, (*lead, self.rows, depth)),
+                self._reshaped(b, (*lead, depth, self.columns)),
+            )
+            self._by_dot_products(
+                self._reshaped(sums, (*lead, self.rows, self.columns)), a, b, None
+            )
+        if addend:
+            self._finish(out, sums, addend)
+
+    def _matrices(self, view: View, shape: shapes.Ints, row_dims: int) -> View:
+        """`view` as it lies if cuBLAS can read that, and else a copy that transposes least."""
+        from ...devices.cuda.blas import Matrices  # programs for the CPU need none of it
+
+        strides = shapes.reshaped_strides(view.shape, view.strides, shape)
+        if strides is not None and Matrices.of(
+            found := view._replace(shape=shape, strides=strides)
+        ):
+            return found
+        dims, first_column = range(len(view.shape)), self.batch + row_dims
+        rows, columns = dims[self.batch : first_column], dims[first_column:]
+        by_columns = rows and view.strides[rows[-1]] == 1 and view.shape[rows[-1]] > 1
+        order = (*dims[: self.batch], *columns, *rows) if by_columns else None
+        return self._reshaped(self._copied(view, view.dtype, order), shape)

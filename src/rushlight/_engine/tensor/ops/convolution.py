@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...core import dtypes, options
-from ...core.shapes import round_up
+from ...core.shapes import Ints, round_up
 from ...devices.cpu.skinny import is_skinny
 from ...kernels.target import host
 from ...kernels.values import Value, fma
@@ -97,6 +97,20 @@ def _best_of(
     )
 
 
+def _by_cudnn(
+    method: str, first: Tensor, second: Tensor, bias: Tensor | None, shape: Ints, axes: Axes
+) -> Tensor | None:
+    """The result with channels last, if the operands are on a GPU and cuDNN can take them."""
+    if not first.is_cuda:
+        return None
+    from . import cudnn  # programs for the CPU need none of it
+
+    found = cudnn.convolve(method, first, second, shape, axes)
+    if found is None:
+        return None
+    return channels_last(found) if bias is None else channels_last(found) + bias
+
+
 @composite
 def convolution(
     x: Tensor, weight: Tensor, bias: Tensor | None, *, axes: Axes, groups: int
@@ -107,6 +121,9 @@ def convolution(
     def by_winograd(x: Tensor, filters: Tensor, bias: Tensor | None) -> Tensor:
         return winograd.convolve(x, filters[0], bias, axes)
 
+    shape = (len(x), len(weight), *[axis.outputs for axis in axes])
+    if (y := _by_cudnn("conv_fprop", x, weight, bias, shape, axes)) is not None:
+        return channels_first(y, x)
     operands = channels_last(x), _by_group(weight, groups), bias
     return channels_first(_best_of(directly, by_winograd, axes, groups, len(weight), *operands), x)
 
@@ -173,6 +190,9 @@ def transposed_convolution(
             y, _chosen_taps(filters, only_phase[:-2])[0], bias, back, flipped=True
         )
 
+    shape = (len(y), channels, *[axis.inputs for axis in axes])
+    if (x := _by_cudnn("conv_dgrad", y, weight, bias, shape, axes)) is not None:
+        return channels_first(x, y, in_3d=False)
     operands = channels_last(y), _by_group(weight, groups).mT, bias
     return channels_first(
         _best_of(directly, by_winograd, back, groups, channels, *operands), y, in_3d=False
@@ -181,6 +201,9 @@ def transposed_convolution(
 
 @composite
 def filter_gradient(x: Tensor, y: Tensor, *, axes: Axes, groups: int) -> Tensor:
+    shape = (y.shape[1], x.shape[1] // groups, *[axis.taps for axis in axes])
+    if (sums := _by_cudnn("conv_wgrad", x, y, None, shape, axes)) is not None:
+        return sums.movedim(-1, 1)._arranged(tuple(range(x.ndim)))
     directly = functools.partial(_correlated, axes=axes, groups=groups)
     by_winograd = functools.partial(winograd.correlate, axes=axes)
     return _best_of(

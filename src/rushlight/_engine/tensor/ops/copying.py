@@ -4,19 +4,24 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...compiler.plan import Operands
 from ...core import dtypes, shapes
-from ...core.device import DeviceLike, require_available
+from ...core.device import CPU, DeviceLike
+from ...core.device import device as Device
 from ...core.dtypes import dtype as DType
 from ...core.errors import ShapeError
 from ...core.layout import Layout, dense, following
 from ...core.memory_format import contiguous_format, preserve_format
 from ...core.memory_format import memory_format as MemoryFormat
 from ...core.shapes import Ints
+from ...devices.selection import available
 from ...kernels.expressions import View
 from ...kernels.steps import Loop, Step
-from ..dispatch import Primitive, composite
+from ..dispatch import Primitive, Settings, composite
 from ..exchange import as_dtype, check_representable
+from ..state import is_tracing
 from ..tensor import Tensor, tensor_methods
+from ..transfer import moved
 from .elementwise import aligned
 from .forms import Operand
 
@@ -78,7 +83,10 @@ def check_target(name: str, target: Layout) -> None:
 
 
 class _Assign(Primitive):
-    writes = (0,)
+    writes, fetches = (0,), True
+
+    def device_for(self, operands: Operands, settings: Settings) -> Device:
+        return operands[0].device if operands[0] else CPU
 
     def infer(self, target: Layout, source: Layout) -> None:
         if target.numel:
@@ -118,7 +126,7 @@ def stored_as(x: Tensor, physical_order: Ints, order: Ints | None = None) -> Ten
     """`x` dense in memory in `physical_order`, and to users in `order`: itself if it is already."""
     order = tuple(range(x.ndim)) if order is None else order
     wanted, given = dense(x.dtype, x.shape, order, physical_order), x._layout
-    if wanted is given:
+    if wanted.on(given.device) is given:
         return x
     return _copy(x, dtype=x.dtype, order=order, stored=physical_order)
 
@@ -198,9 +206,12 @@ class CopyingMethods:
                 flags.append(each)
             elif each is not None:
                 device = each
-        require_available(device)
         dtype = as_dtype(dtype)
         of: Layout = self._layout
+        place = of.device if device is None else available(device)
+        if place is not of.device and not is_tracing():
+            there = moved(self, place, wait=not (non_blocking or any(flags[:1])))
+            return there.to(dtype, memory_format=memory_format)
         order = memory_format.order(of.ndim) if memory_format else None
         moves = order is not None and not self.is_contiguous(memory_format)
         if dtype in (None, of.dtype) and not (copy or any(flags[1:]) or moves or of.weak):
@@ -222,7 +233,10 @@ class CopyingMethods:
         memory_format: MemoryFormat = preserve_format,
     ) -> Tensor:
         """The tensor on an NVIDIA GPU."""
-        return self.to("cuda" if device is None else device, memory_format=memory_format)
+        if device is not None and Device(device).type != "cuda":
+            raise RuntimeError(f"cuda: needs a CUDA device, but got '{device}'.")
+        device = "cuda" if device is None else device
+        return self.to(device, non_blocking=non_blocking, memory_format=memory_format)
 
     half, bfloat16 = _as_type(dtypes.float16), _as_type(dtypes.bfloat16)
     float, double = _as_type(dtypes.float32), _as_type(dtypes.float64)

@@ -28,9 +28,14 @@ def _groups(x: Tensor, dim: int | None, sort: bool, wanted: tuple[bool, bool]) -
     rows, starts, inverse = rows[order], np.ones(len(rows), bool), np.empty(len(rows), np.int64)
     starts[1:] = (rows[1:] != rows[:-1]).any(1)
     inverse[order] = starts.cumsum() - 1
-    distinct = entries.index_select(0, from_values(order[starts])).movedim(0, dim or 0).contiguous()
+    firsts = from_values(order[starts], device=x.device)
+    distinct = entries.index_select(0, firsts).movedim(0, dim or 0).contiguous()
     extras = inverse.reshape(x.shape) if dim is None else inverse, np.bincount(inverse)
-    chosen = [from_values(each) for each, keep in zip(extras, wanted, strict=True) if keep]
+    chosen = [
+        from_values(each, device=x.device)
+        for each, keep in zip(extras, wanted, strict=True)
+        if keep
+    ]
     return (distinct, *chosen) if chosen else distinct
 
 
@@ -66,11 +71,13 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     if values.ndim != 1 or min(values.min(initial=0), minlength) < 0:
         raise ShapeError("bincount: needs a vector, and neither it nor minlength may be negative.")
     if weights is None or not values.size:
-        return from_values(np.bincount(values, minlength=minlength))
+        return from_values(np.bincount(values, minlength=minlength), device=input.device)
     if weights.shape != input.shape:
         raise ShapeError(f"bincount: {weights._layout} weights do not fit {input._layout}.")
     totals = np.bincount(values, values_of(weights).astype(np.float64), minlength)
-    return from_values(totals, dtypes.float32 if weights.dtype is dtypes.float32 else None)
+    return from_values(
+        totals, dtypes.float32 if weights.dtype is dtypes.float32 else None, input.device
+    )
 
 
 @public
@@ -86,7 +93,7 @@ def histc(
         raise RuntimeError(f"histc: the range from {low} to {high} cannot make {bins} bins.")
     places = (values[(values >= low) & (values <= high)] - low) * bins / (high - low)
     counts = np.bincount(np.minimum(places.astype(np.int64), bins - 1), minlength=bins)
-    return written(out, from_values(counts, input.dtype))
+    return written(out, from_values(counts, input.dtype, input.device))
 
 
 def isin(
@@ -100,7 +107,8 @@ def isin(
     """Whether each of `elements` is among `test_elements`, or with `invert` is not."""
     of = result_type(elements, test_elements)
     sought, among = (values_of(widened(tensor(x, dtype=of))) for x in (elements, test_elements))
-    return written(out, from_values(np.isin(sought, among, invert=invert)))
+    device = next(x.device for x in (elements, test_elements) if isinstance(x, Tensor))
+    return written(out, from_values(np.isin(sought, among, invert=invert), device=device))
 
 
 @public

@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
 
+from ...compiler.plan import Operands
 from ...core import dtypes, shapes
-from ...core.device import DeviceLike, require_available
+from ...core.device import CPU, DeviceLike
+from ...core.device import device as Device
 from ...core.dtypes import dtype as DType
 from ...core.layout import Layout, dense, layout, of_number
 from ...core.memory_format import contiguous_format, preserve_format
 from ...core.memory_format import memory_format as MemoryFormat
+from ...devices.selection import available
 from ...kernels.expressions import POSITIONS, View
 from ...kernels.steps import Loop, Step
-from ..dispatch import Primitive, composite
+from ..dispatch import Primitive, Settings, composite
 from ..exchange import as_dtype, check_representable, tensor
+from ..page_locking import page_locked
 from ..state import local
 from ..tensor import Tensor, tensor_methods
 from .copying import behind_batch
@@ -49,17 +53,21 @@ def finished(
     pin_memory: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Apply the `Options` to a new tensor."""
-    require_available(device)
+    """Apply the `Options` to a new tensor, which is on `chosen_device` already."""
     if layout not in (None, strided):
         raise TypeError(f"The only layout is rushlight.strided, but got {layout!r}.")
-    result = written(out, result)
+    result = written(out, page_locked(result) if pin_memory else result)
     return result.requires_grad_() if requires_grad else result
 
 
 def chosen_type(dtype: DType | None, options: Options, otherwise: DType | None = None) -> DType:
     out = options.get("out")
     return as_dtype(dtype) or (None if out is None else out.dtype) or otherwise or dtypes.default
+
+
+def chosen_device(options: Options, like: Tensor | None = None) -> Device:
+    given, like = options.get("device"), like if options.get("out") is None else options["out"]
+    return available(given) if given is not None or like is None else like._layout.device
 
 
 def shape_of(sizes: Sequence[Any], size: Sequence[int] | None) -> shapes.Ints:
@@ -72,7 +80,10 @@ def shape_of(sizes: Sequence[Any], size: Sequence[int] | None) -> shapes.Ints:
 class _Fill(Primitive):
     """A tensor of layout `of`. `like` is never read: it passes on a batch, if it stands for one."""
 
-    differentiable = False
+    differentiable, fetches = False, True
+
+    def device_for(self, operands: Operands, settings: Settings) -> Device:
+        return settings["of"].device
 
     def infer(self, like: Layout | None, value: Layout | None, *, of: Layout) -> Layout:
         return of
@@ -85,23 +96,23 @@ class _Fill(Primitive):
         if isinstance(value, Tensor):
             value = value.reshape(size, *[1] * of.ndim)
         orders = behind_batch(of.order), behind_batch(of.physical_order)
-        return self(like, value, of=dense(of.dtype, (size, *of.shape), *orders))
+        return self(like, value, of=dense(of.dtype, (size, *of.shape), *orders).on(of.device))
 
 
 class _Positions(Primitive):
-    def infer(self, *, count: int) -> Layout:
+    def infer(self, *, count: int, device: Device) -> Layout:
         return layout(dtypes.int64, (count,))
 
-    def lower(self, out: View, *, count: int) -> list[Step]:
+    def lower(self, out: View, **_: Any) -> list[Step]:
         return [Loop.copying(out, out._replace(source=POSITIONS))]
 
 
 _fill, _positions = _Fill("fill"), _Positions("arange")
 
 
-def positions(count: int) -> Tensor:
+def positions(count: int, device: Device | None = None) -> Tensor:
     """0, 1, 2 and so on. Fused code takes them from its loop indices, and stores none."""
-    return _positions(count=count)
+    return _positions(count=count, device=device or available())
 
 
 def _filled(of: Layout, value: Operand | None, like: Tensor | None = None) -> Tensor:
@@ -120,7 +131,7 @@ def _made(
     order, stored = memory_format.order(len(shape)), None
     if order is None and like is not None:
         order, stored = like._layout.order, like._layout.physical_order
-    result = _filled(dense(of, shape, order, stored), value, like)
+    result = _filled(dense(of, shape, order, stored).on(chosen_device(options, like)), value, like)
     return finished(result, **options) if options else result
 
 
@@ -210,31 +221,33 @@ def ones_like(input: Tensor, **options: Any) -> Tensor:
 
 
 @composite
-def _eye(*, rows: int, columns: int, dtype: DType) -> Tensor:
-    return (positions(rows)[:, None] == positions(columns)).to(dtype)
+def _eye(*, rows: int, columns: int, dtype: DType, device: Device) -> Tensor:
+    return (positions(rows, device)[:, None] == positions(columns, device)).to(dtype)
 
 
 def eye(
     n: int, m: int | None = None, *, dtype: DType | None = None, **options: Unpack[Options]
 ) -> Tensor:
     """A matrix with ones on its diagonal and zeros elsewhere."""
-    return finished(
-        _eye(rows=n, columns=n if m is None else m, dtype=chosen_type(dtype, options)), **options
-    )
+    of, device = chosen_type(dtype, options), chosen_device(options)
+    return finished(_eye(rows=n, columns=n if m is None else m, dtype=of, device=device), **options)
 
 
 @tensor_methods
 class CreationMethods:
     def _new_like(self: Any, of: Layout, value: Operand | None = None) -> Tensor:
         """A dense tensor that is arranged as `of` is."""
+        device = of.device if self._layout.device is CPU else self._layout.device
         if not of.is_contiguous or of.permuted or of.weak:
             of = dense(of.dtype, of.shape, of.order, of.physical_order)
-        return _filled(of, value, self)
+        return _filled(of.on(device), value, self)
 
     def _positions(self: Any, dim: int) -> Tensor:
         """Each element's index along `dim`, in a shape that broadcasts."""
         dim = shapes.wrap_dim(dim, self.ndim)
-        return positions(self.shape[dim]).reshape(self.shape[dim], *[1] * (self.ndim - dim - 1))
+        return positions(self.shape[dim], self.device).reshape(
+            self.shape[dim], *[1] * (self.ndim - dim - 1)
+        )
 
     def new_full(
         self: Any,
@@ -273,4 +286,4 @@ class CreationMethods:
 
     def new_tensor(self: Any, data: Any, *, dtype: DType | None = None, **options: Any) -> Tensor:
         """A copy of `data` with this tensor's type."""
-        return tensor(data, dtype=dtype or self.dtype, **options)
+        return tensor(data, dtype=dtype or self.dtype, **{"device": self.device} | options)

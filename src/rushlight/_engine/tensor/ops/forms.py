@@ -51,7 +51,7 @@ def operator(function: Callable[..., Tensor], reflected: bool = False) -> Operat
         if not isinstance(other, _OPERAND_TYPES):
             if not isinstance(other, np.ndarray):
                 return NotImplemented
-            other = as_tensor(other)
+            other = as_tensor(other, device=self.device)
         return function(other, self) if reflected else function(self, other)
 
     return method

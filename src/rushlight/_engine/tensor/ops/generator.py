@@ -9,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from ...core import dtypes
-from ...core.device import CPU, DeviceLike, require_available
+from ...core.device import CPU, DeviceLike
 from ...core.dtypes import dtype as DType
 from ...core.layout import Layout, layout
 from ...core.shapes import ceil_div, dense_strides
+from ...devices.selection import available
 from ...kernels import maths
 from ...kernels.expressions import POSITIONS, Expr, Rule, View, load
 from ...kernels.steps import Loop, Step, Store
@@ -37,11 +38,10 @@ _claiming = threading.Lock()
 
 
 class Generator:
-    """A stream of random numbers: a seed, and how much of its stream has been used."""
+    """A stream of random numbers: a seed, and how much has been used. It serves any device."""
 
     def __init__(self, device: DeviceLike = None) -> None:
-        require_available(device)
-        self.device = CPU
+        self.device = available(CPU if device is None else device)
         self.manual_seed(67280421310721)
 
     def manual_seed(self, seed: int) -> Self:

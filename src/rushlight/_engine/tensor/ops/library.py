@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...core.layout import Layout
@@ -17,8 +17,11 @@ class Library(Primitive):
     """`function(*arrays, **settings)` returns a tuple of arrays, with the layouts of `infer`.
 
     Both must treat leading dimensions as a batch, so a setting that names a dimension counts from
-    the end. The arrays are only lent, and must not be changed.
+    the end. The arrays are only lent, and must not be changed. For a GPU they are copied to main
+    memory and back, unless there is a function `on_gpu`, which takes CuPy's arrays instead.
     """
+
+    on_gpu: Callable[..., Any] | None = None
 
     def __init__(
         self, function: Callable[..., Any], infer: Callable[..., Layout | tuple[Layout, ...]]
@@ -32,8 +35,15 @@ class Library(Primitive):
         return inspect.signature(self.function)
 
     def lower(self, *views: View, **settings: Any) -> list[Step]:
-        results, operands = views[: -self.operands], views[-self.operands :]
-        return [LibraryCall(functools.partial(self.function, **settings), operands, results)]
+        return self._calling(functools.partial(self.function, **settings), views, True)
+
+    def lower_on_gpu(self, *views: View, **settings: Any) -> list[Step]:
+        if self.on_gpu is None:
+            return self.lower(*views, **settings)
+        return self._calling(functools.partial(self.on_gpu, **settings), views, False)
+
+    def _calling(self, call: Callable[..., Any], views: Sequence[View], numpy: bool) -> list[Step]:
+        return [LibraryCall(call, views[-self.operands :], views[: -self.operands], numpy)]
 
     def batch(self, *operands: Any, **settings: Any) -> Any:
         return self(*operands, **settings)

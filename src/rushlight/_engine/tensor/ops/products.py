@@ -12,7 +12,7 @@ from ...kernels.steps import Step
 from ..autocast import casting, lowered
 from ..dispatch import Primitive, composite
 from ..tensor import Tensor, tensor_methods
-from .contracting import Product
+from .contracting import GpuProduct, Product
 from .elementwise import aligned
 from .forms import Operand, in_place, operator, written
 
@@ -69,6 +69,10 @@ class _Contract(Primitive):
         **_: bool,
     ) -> list[Step]:
         return Product(out, a, b, addend, batch, depth).steps
+
+    def lower_on_gpu(self, *views: Any, batch: int = 0, depth: int = 1, **_: bool) -> list[Step]:
+        out, a, b, addend = views
+        return GpuProduct(out, a, b, addend, batch, depth).steps
 
     def vjp(
         self, grad: Tensor, a: Tensor, b: Tensor, needs: tuple[bool, ...], batch: int, depth: int

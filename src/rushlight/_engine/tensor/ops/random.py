@@ -10,13 +10,23 @@ from typing import Any, Unpack
 import numpy as np
 
 from ...core import dtypes, shapes
+from ...core.device import device as Device
 from ...core.dtypes import dtype as DType
 from ...core.errors import DTypeError
 from ...core.shapes import Ints, ceil_div
 from ..dispatch import composite
 from ..exchange import check_representable, from_values
 from ..tensor import Number, Tensor, tensor_methods
-from .creation import Options, Sizes, chosen_type, empty_like, finished, positions, shape_of
+from .creation import (
+    Options,
+    Sizes,
+    chosen_device,
+    chosen_type,
+    empty_like,
+    finished,
+    positions,
+    shape_of,
+)
 from .generator import Generator, bits, claim
 
 __all__ = ["rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm"]
@@ -37,7 +47,14 @@ def unit_uniform(key: Tensor, start: Tensor, shape: Ints, of: DType) -> Tensor:
 
 @composite
 def _uniform(
-    key: Tensor, start: Tensor, low: Tensor, high: Tensor, *, shape: Ints, dtype: DType
+    key: Tensor,
+    start: Tensor,
+    low: Tensor,
+    high: Tensor,
+    *,
+    shape: Ints,
+    dtype: DType,
+    device: Device,
 ) -> Tensor:
     drawn = (unit_uniform(key, start, shape, dtype) * (high - low) + low).to(dtype)
     return drawn.where(drawn < high, low)  # rounding must not reach the open end
@@ -45,7 +62,14 @@ def _uniform(
 
 @composite
 def _normal(
-    key: Tensor, start: Tensor, mean: Tensor, std: Tensor, *, shape: Ints, dtype: DType
+    key: Tensor,
+    start: Tensor,
+    mean: Tensor,
+    std: Tensor,
+    *,
+    shape: Ints,
+    dtype: DType,
+    device: Device,
 ) -> Tensor:
     count = math.prod(shape)
     first, second = unit_uniform(key, start, (2, ceil_div(count, 2)), dtypes.arithmetic(dtype))
@@ -57,25 +81,52 @@ def _normal(
 
 @composite
 def _integers(
-    key: Tensor, start: Tensor, low: Tensor, high: Tensor, *, shape: Ints, dtype: DType
+    key: Tensor,
+    start: Tensor,
+    low: Tensor,
+    high: Tensor,
+    *,
+    shape: Ints,
+    dtype: DType,
+    device: Device,
 ) -> Tensor:
     words = bits(key, start, math.prod(shape), dtypes.int64) & (2**63 - 1)
     return (words % (high - low) + low).to(dtype).view(shape)
 
 
 def draw_uniform(
-    shape: Ints, of: DType, generator: Generator | None, low: Number = 0, high: Number = 1
+    shape: Ints,
+    of: DType,
+    device: Device,
+    generator: Generator | None,
+    low: Number = 0,
+    high: Number = 1,
 ) -> Tensor:
     return _uniform(
-        *claim(generator, math.prod(shape)), float(low), float(high), shape=shape, dtype=of
+        *claim(generator, math.prod(shape)),
+        float(low),
+        float(high),
+        shape=shape,
+        dtype=of,
+        device=device,
     )
 
 
 def draw_normal(
-    shape: Ints, of: DType, generator: Generator | None, mean: Number = 0, std: Number = 1
+    shape: Ints,
+    of: DType,
+    device: Device,
+    generator: Generator | None,
+    mean: Number = 0,
+    std: Number = 1,
 ) -> Tensor:
     return _normal(
-        *claim(generator, math.prod(shape) + 1), float(mean), float(std), shape=shape, dtype=of
+        *claim(generator, math.prod(shape) + 1),
+        float(mean),
+        float(std),
+        shape=shape,
+        dtype=of,
+        device=device,
     )
 
 
@@ -85,7 +136,7 @@ def numpy_stream(key: Any, start: Any) -> np.random.Generator:
 
 
 def draw_integers(
-    shape: Ints, of: DType, generator: Generator | None, low: int, high: int
+    shape: Ints, of: DType, device: Device, generator: Generator | None, low: int, high: int
 ) -> Tensor:
     least, most = dtypes.extremes(of)
     if not max(least, -(2**63)) <= low < high <= min(most + 1, 2**63 - 1):
@@ -94,8 +145,10 @@ def draw_integers(
         )
     if high - low > 2**48:  # a remainder would favour the small ones
         stream = numpy_stream(*claim(generator, 1))
-        return from_values(stream.integers(low, high, shape), of)
-    return _integers(*claim(generator, math.prod(shape)), low, high, shape=shape, dtype=of)
+        return from_values(stream.integers(low, high, shape), of, device)
+    return _integers(
+        *claim(generator, math.prod(shape)), low, high, shape=shape, dtype=of, device=device
+    )
 
 
 def rand(
@@ -107,7 +160,10 @@ def rand(
 ) -> Tensor:
     """Numbers drawn evenly from [0, 1)."""
     return finished(
-        draw_uniform(shape_of(sizes, size), chosen_type(dtype, options), generator), **options
+        draw_uniform(
+            shape_of(sizes, size), chosen_type(dtype, options), chosen_device(options), generator
+        ),
+        **options,
     )
 
 
@@ -120,7 +176,10 @@ def randn(
 ) -> Tensor:
     """Numbers drawn from the standard normal distribution."""
     return finished(
-        draw_normal(shape_of(sizes, size), chosen_type(dtype, options), generator), **options
+        draw_normal(
+            shape_of(sizes, size), chosen_type(dtype, options), chosen_device(options), generator
+        ),
+        **options,
     )
 
 
@@ -162,7 +221,13 @@ def randint(
     first, end, shape = given[0] if len(given) == 3 else 0, given[-2], given[-1]
     of = chosen_type(dtype, options, dtypes.int64)
     return finished(
-        draw_integers(shapes.integers(shape), of, generator, *shapes.integers((first, end))),
+        draw_integers(
+            shapes.integers(shape),
+            of,
+            chosen_device(options),
+            generator,
+            *shapes.integers((first, end)),
+        ),
         **options,
     )
 
@@ -195,7 +260,7 @@ def randperm(
         raise RuntimeError(f"randperm: n must not be negative, but is {n}.")
     check_representable("randperm", n - 1, of)
     order = numpy_stream(*claim(generator, 1)).permutation(operator.index(n))
-    return finished(from_values(order, of), **options)
+    return finished(from_values(order, of, chosen_device(options)), **options)
 
 
 def _bounds(name: str, given: Sequence[Any], named: dict[str, Any]) -> list[Any]:
@@ -217,7 +282,9 @@ class RandomMethods:
         of: DType = self.dtype
         exact = 2 ** _digits(of) if of.is_floating_point else min(dtypes.extremes(of)[1], 2**63 - 2)
         high = int(exact + 1 if high is None else high)
-        return self.copy_(draw_integers(self.shape, of, generator, int(low or 0), high))
+        return self.copy_(
+            draw_integers(self.shape, of, self.device, generator, int(low or 0), high)
+        )
 
     def uniform_(
         self: Any, *bounds: Number, generator: Generator | None = None, **named: Number
@@ -227,7 +294,7 @@ class RandomMethods:
         a, b = [*given, 1][:2]
         if not a <= b:
             raise RuntimeError(f"uniform_: the range from {a} to {b} is empty.")
-        return self.copy_(draw_uniform(self.shape, self.dtype, generator, a, b))
+        return self.copy_(draw_uniform(self.shape, self.dtype, self.device, generator, a, b))
 
     def normal_(
         self: Any, mean: Number = 0, std: Number = 1, *, generator: Generator | None = None
@@ -235,4 +302,4 @@ class RandomMethods:
         """Fill with numbers drawn from a normal distribution."""
         if not std >= 0:
             raise RuntimeError(f"normal_: std must not be negative, but is {std}.")
-        return self.copy_(draw_normal(self.shape, self.dtype, generator, mean, std))
+        return self.copy_(draw_normal(self.shape, self.dtype, self.device, generator, mean, std))

@@ -137,7 +137,7 @@ def _sources(repeats: Tensor, extent: int) -> Tensor:
         raise ShapeError(
             f"repeat_interleave: needs one count of 0 or more, or {extent} of them; got {counts}."
         )
-    return from_values(np.repeat(np.arange(extent), counts), repeats.dtype)
+    return from_values(np.repeat(np.arange(extent), counts), repeats.dtype, repeats.device)
 
 
 def repeat_interleave(

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...compiler.fusion import fuse
 from ...compiler.plan import Operands, Plan, view_of
+from ...core.device import CPU
 from ...core.layout import Layout, layout
 from ...devices.cpu import threads
 from ...kernels.expressions import Buffer, View
@@ -43,14 +44,15 @@ class _Repeat(Op[None]):
         ]
         times, rows = min(timed)[:2]
         # Rows do not meet, so a thread that has enough of them runs all their times by itself.
-        size = threads.pool().size
+        device = self.device_for(operands, settings)
+        size = threads.pool().size if device is CPU else 1
         parts = size if rows % size == 0 and rows >= _LEAST_ROWS * size else 1
 
         def seen(whole: Layout | None, role: Role) -> Layout | None:
             if whole is None or role is Role.SHARED:
                 return whole
             assert whole.is_contiguous and not whole.permuted
-            return layout(whole.dtype, (rows // parts, *whole.shape[2:]))
+            return layout(whole.dtype, (rows // parts, *whole.shape[2:]), device=device)
 
         inner = list(map(seen, operands, roles))
         body = settings["body"].make_plan(inner, dict(settings["settings"]))
@@ -68,7 +70,7 @@ class _Repeat(Op[None]):
         def emit(views: Sequence[View | None], buffers: Sequence[Buffer]) -> list[Step]:
             return [Repeat(steps, places, views, writes, times, parts, settings["backwards"])]
 
-        return Plan(self.name, operands, (), (), emit, writes)
+        return Plan(self.name, operands, (), (), emit, writes, device=device)
 
 
 _repeat = _Repeat()

@@ -10,6 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from ...core import dtypes, shapes
+from ...core.device import device as Device
 from ...core.dtypes import dtype as DType
 from ...core.errors import ShapeError
 from ...core.layout import Layout, layout
@@ -18,7 +19,7 @@ from ..dispatch import composite
 from ..tensor import Tensor, tensor_methods
 from .arguments import public, require_floating
 from .checks import checked
-from .creation import Options, chosen_type, finished
+from .creation import Options, chosen_device, chosen_type, finished
 from .forms import Operand, written
 from .generator import Generator, claim
 from .library import library
@@ -29,7 +30,9 @@ __all__ = ["bernoulli", "multinomial", "normal", "poisson"]
 
 
 @composite
-def _bernoulli(key: Tensor, start: Tensor, p: Tensor, *, shape: Ints, dtype: DType) -> Tensor:
+def _bernoulli(
+    key: Tensor, start: Tensor, p: Tensor, *, shape: Ints, dtype: DType, device: Device
+) -> Tensor:
     precision = dtypes.float32 if p._layout.weak else dtypes.arithmetic(p.dtype)
     if not p._layout.weak:
         require_floating("bernoulli", p)
@@ -45,7 +48,13 @@ def _tosses(like: Tensor, p: Operand, generator: Generator | None) -> Tensor:
     if not isinstance(p, Tensor) and not 0 <= p <= 1:
         raise RuntimeError(f"bernoulli: p must lie between 0 and 1, but is {p}.")
     chance = p if isinstance(p, Tensor) else float(p)
-    return _bernoulli(*claim(generator, like.numel()), chance, shape=like.shape, dtype=like.dtype)
+    return _bernoulli(
+        *claim(generator, like.numel()),
+        chance,
+        shape=like.shape,
+        dtype=like.dtype,
+        device=like.device,
+    )
 
 
 @public
@@ -61,9 +70,9 @@ def bernoulli(
     return written(out, drawn if out is None else drawn.to(out.dtype))
 
 
-def _exponential(shape: Ints, of: DType, generator: Generator | None) -> Tensor:
+def _exponential(like: Tensor, of: DType, generator: Generator | None) -> Tensor:
     """At rate 1, and never zero."""
-    uniform = draw_uniform(shape, dtypes.arithmetic(of), generator)
+    uniform = draw_uniform(like.shape, dtypes.arithmetic(of), like.device, generator)
     return -(-uniform.clamp_min(dtypes.finfo(uniform.dtype).eps / 4)).log1p()
 
 
@@ -113,7 +122,7 @@ def multinomial(
         )
     replacement = bool(replacement) or count == 1
     shape = (*input.shape[:-1], count) if replacement else input.shape
-    draws = draw_uniform(shape, dtypes.float64, generator)
+    draws = draw_uniform(shape, dtypes.float64, input.device, generator)
     return _multinomial.into(out, input.detach(), draws, count=count, replacement=replacement)
 
 
@@ -144,7 +153,8 @@ def normal(
         raise RuntimeError(f"normal: std must not be negative, but is {std}.")
     of = chosen_type(dtype, options, result_type(mean, std) if size is None else None)
     shape = shapes.broadcast("normal", shapes.integers(size or ()), *[x.shape for x in tensors])
-    return finished(_shifted_normal(draw_normal(shape, of, generator), mean, std), **options)
+    noise = draw_normal(shape, of, chosen_device(options, *tensors[:1]), generator)
+    return finished(_shifted_normal(noise, mean, std), **options)
 
 
 @library(lambda rates, key, start: layout(rates.dtype, rates.shape))
@@ -177,12 +187,12 @@ class SamplingMethods:
     def exponential_(self: Any, lambd: float = 1, *, generator: Generator | None = None) -> Tensor:
         """Fill with waiting times for events that come at the rate `lambd`."""
         _require_positive("exponential_", "lambd", lambd)
-        return self.copy_(_exponential(self.shape, self.dtype, generator) / lambd)
+        return self.copy_(_exponential(self, self.dtype, generator) / lambd)
 
     def geometric_(self: Any, p: float, *, generator: Generator | None = None) -> Tensor:
         """Fill with the number of trials up to the first success, which has probability `p`."""
         _require_positive("geometric_", "each of p and 1 - p", min(p, 1 - p))
-        waits = _exponential(self.shape, dtypes.float64, generator)
+        waits = _exponential(self, dtypes.float64, generator)
         return self.copy_((waits / -math.log1p(-p)).ceil())
 
     def log_normal_(
@@ -191,7 +201,7 @@ class SamplingMethods:
         """Fill with numbers whose logarithms are normally distributed."""
         _require_positive("log_normal_", "std", std)
         of = dtypes.arithmetic(self.dtype)
-        return self.copy_(draw_normal(self.shape, of, generator, mean, std).exp())
+        return self.copy_(draw_normal(self.shape, of, self.device, generator, mean, std).exp())
 
     def cauchy_(
         self: Any, median: float = 0, sigma: float = 1, *, generator: Generator | None = None
@@ -199,5 +209,7 @@ class SamplingMethods:
         """Fill with numbers drawn from a Cauchy distribution."""
         _require_positive("cauchy_", "sigma", sigma)
         require_floating("cauchy_", self)
-        angles = draw_uniform(self.shape, dtypes.float64, generator, -math.pi / 2, math.pi / 2)
+        angles = draw_uniform(
+            self.shape, dtypes.float64, self.device, generator, -math.pi / 2, math.pi / 2
+        )
         return self.copy_(angles.tan() * sigma + median)

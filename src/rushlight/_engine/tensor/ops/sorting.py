@@ -59,6 +59,15 @@ def _argsort(x: np.ndarray, *, dim: int, count: int, descending: bool) -> tuple[
     return (_first_in_order(_keys(x.swapaxes(dim, -1), descending), count).swapaxes(dim, -1),)
 
 
+def _argsort_on_gpu(x: Any, *, dim: int, count: int, descending: bool) -> tuple[Any]:
+    """NumPy's functions hand CuPy's arrays on to CuPy."""
+    order = np.argsort(_keys(x.swapaxes(dim, -1), descending), kind="stable")
+    return (order[..., :count].swapaxes(dim, -1),)
+
+
+_argsort.on_gpu = _argsort_on_gpu
+
+
 def _extent(x: Tensor, dim: int) -> int:
     shape = x._layout.shape
     return tuple(shape or (1,))[shapes.wrap_dim(dim, len(shape))]
@@ -214,7 +223,7 @@ def _quantiles(name: str, doc: str) -> Any:
         out: Tensor | None = None,
     ) -> Tensor:
         require_floating(name, input)
-        shares = q if isinstance(q, Tensor) else tensor(q, dtype=input.dtype)
+        shares = q if isinstance(q, Tensor) else tensor(q, dtype=input.dtype, device=input.device)
         if shares.dtype is not input.dtype or shares.ndim > 1 or not input.numel():
             raise ShapeError(
                 f"{name}: needs some elements, and q as a number or a vector of their type, but "
@@ -271,7 +280,11 @@ def searchsorted(
         raise RuntimeError(f"searchsorted: side={side!r} does not go with right={right}.")
     rows = sorted_sequence.detach()
     of = result_type(rows, input)
-    values = input.detach() if isinstance(input, Tensor) else tensor(input, dtype=of)
+    values = (
+        input.detach()
+        if isinstance(input, Tensor)
+        else tensor(input, dtype=of, device=sorted_sequence.device)
+    )
     if not rows.ndim or (rows.ndim > 1 and rows.shape[:-1] != values.shape[:-1]):
         raise ShapeError(f"searchsorted: {rows._layout} has no row for each of {values._layout}.")
     if sorter is not None:

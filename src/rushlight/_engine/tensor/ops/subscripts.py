@@ -30,8 +30,9 @@ _NO_PLAIN_INDEX = Tensor, Sequence, np.ndarray, slice, type(...), type(None)
 def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None) -> Any:
     """The indices of the nonzero elements: a row each, or `as_tuple` a tensor per dimension."""
     if as_tuple:
-        return tuple(map(from_values, np.nonzero(np.atleast_1d(values_of(input)))))
-    return written(out, from_values(np.argwhere(values_of(input)), dtypes.int64))
+        places = np.nonzero(np.atleast_1d(values_of(input)))
+        return tuple(from_values(each, device=input.device) for each in places)
+    return written(out, from_values(np.argwhere(values_of(input)), dtypes.int64, input.device))
 
 
 def _slice(x: Tensor, dim: int, part: slice) -> Tensor:
@@ -49,7 +50,7 @@ def _normalised(item: Any) -> Any:
         item = from_values(item, dtypes.int64)
     elif isinstance(item, (list, tuple, range, np.ndarray, bool, np.bool_)):
         is_empty_list = isinstance(item, Sequence) and not item
-        item = tensor(item, dtype=dtypes.int64 if is_empty_list else None)
+        item = tensor(item, dtype=dtypes.int64 if is_empty_list else None, device="cpu")
     if isinstance(item, Tensor):
         if item.dtype.is_floating_point or (item.ndim and item.dtype in _NARROW):
             raise IndexError(
@@ -102,7 +103,7 @@ def _viewed(x: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
                 raise IndexError(
                     f"A {item._layout} mask does not match {x._layout} from dimension {dim} on."
                 )
-            tensors[dim] = item
+            tensors[dim] = item if item.is_cuda or not x.is_cuda else item.to(x.device)
             dim += _dims_used(item)
     return x, tensors
 
@@ -142,7 +143,7 @@ def _index_flattened(x: Tensor, places: Tensor, *, dim: int, count: int) -> Tens
 
 def _masked(x: Tensor, dim: int, mask: Tensor) -> Tensor:
     """One list of places is far quicker to make than one for each dimension of the mask."""
-    places = from_values(values_of(mask).ravel().nonzero()[0])
+    places = from_values(values_of(mask).ravel().nonzero()[0], device=mask.device)
     return _index_flattened(x, places, dim=dim, count=mask._layout.ndim)
 
 
@@ -215,7 +216,7 @@ class SubscriptMethods:
                 return select(self, 0, key)
             if type(key) is slice:
                 return _slice(self, 0, key)
-            if type(key) is Tensor and (of := key._layout).ndim:
+            if type(key) is Tensor and (of := key._layout).ndim and of.device is self.device:
                 if of.dtype is dtypes.int64:
                     return _index(self, key, dims=(0,))
                 if of.dtype is dtypes.bool_ and of.shape == self._layout.shape:
@@ -231,7 +232,7 @@ class SubscriptMethods:
 
     def __setitem__(self: Any, key: Any, values: Any) -> None:
         if isinstance(values, (list, tuple, np.ndarray)):
-            values = as_tensor(values, self.dtype)
+            values = as_tensor(values, self.dtype, self.device)
         elif not self.is_floating_point():
             check_representable("index assignment", values, self.dtype)
         view, tensors = _viewed(self, key)

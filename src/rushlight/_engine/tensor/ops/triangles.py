@@ -15,7 +15,7 @@ from ..dispatch import composite
 from ..exchange import from_values
 from ..tensor import Number, Tensor, tensor_methods
 from .arguments import public
-from .creation import Options, chosen_type, empty, finished
+from .creation import Options, chosen_device, chosen_type, empty, finished
 from .forms import in_place, written
 from .joining import cat
 
@@ -49,7 +49,9 @@ def triu(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tens
 
 
 def _indices(kept: np.ndarray, of: DType | None, options: Options) -> Tensor:
-    found = from_values(np.argwhere(kept).T, chosen_type(of, options, dtypes.int64))
+    found = from_values(
+        np.argwhere(kept).T, chosen_type(of, options, dtypes.int64), chosen_device(options)
+    )
     return finished(found, **options)
 
 

@@ -155,7 +155,7 @@ def as_strided(
     to_logical_order(input)
     start = input.storage_offset() if storage_offset is None else storage_offset
     new = placed("as_strided", input._storage, input.dtype, size, stride, start)
-    view = share(input, new, start * input.dtype.itemsize)
+    view = share(input, new.on(input.device), start * input.dtype.itemsize)
     if local.state.grad_enabled and graph.edge_of(input):
         # Through the base, each element has one place, and none is out of reach.
         base = input._base

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from ...core import dtypes, options
+from ...core.device import CPU, default
 from ...core.layout import Layout, layout
 from ...core.shapes import Ints, ceil_div
 from ...kernels.expressions import View
@@ -31,6 +32,7 @@ def applies(of: dtypes.dtype, axes: Axes, groups: int, inputs: int, outputs: int
     """
     is_3x3 = len(axes) > 1 and all((x.taps, x.stride, x.dilation) == (3, 1, 1) for x in axes[-2:])
     is_allowed = options.winograd and of is dtypes.float32 and not local.state.transform
+    is_allowed &= default.device is CPU
     return is_allowed and is_3x3 and groups == 1 and min(inputs, outputs) >= LEAST_CHANNELS
 
 

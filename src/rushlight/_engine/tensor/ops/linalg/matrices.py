@@ -49,4 +49,4 @@ def explaining(message: str) -> Callable[[Callable[..., Any]], Callable[..., Any
 
 
 def identity_like(x: Tensor) -> Tensor:
-    return eye(x.shape[-1], dtype=x.dtype)
+    return eye(x.shape[-1], dtype=x.dtype, device=x.device)
