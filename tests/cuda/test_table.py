@@ -19,24 +19,10 @@ from ops.test_table import (
 
 import rushlight as rl
 
-_FACTORIES = [
-    "arange",
-    "as_tensor",
-    "empty",
-    "eye",
-    "full",
-    "linspace",
-    "logspace",
-    "ones",
-    "rand",
-    "randint",
-    "randn",
-    "randperm",
-    "tensor",
-    "tril_indices",
-    "triu_indices",
-    "zeros",
-]
+_FACTORIES = {
+    "arange", "as_tensor", "empty", "eye", "full", "linspace", "logspace", "ones", "rand",
+    "randint", "randn", "randperm", "tensor", "tril_indices", "triu_indices", "zeros",
+}  # fmt: skip
 
 
 class OnGpu:

@@ -45,8 +45,7 @@ def test_every_kernel_of_a_training_step_compiles_for_neon(tmp_path):
         from rushlight._engine.devices.cpu.threads import Pool
         from rushlight._engine.kernels import jit
 
-        def inspect(name, payload):
-            parameters, _, code = payload.partition(b"\\n")
+        def inspect(name, parameters, code):
             print(int.from_bytes(code[18:20], "little") if code[1:4] == b"ELF" else name)
             return jit.Routine(name, 0, tuple(parameters), None)
 
