@@ -12,6 +12,7 @@ import pytest
 from ranks.jobs import RUSHLIGHT, launch, mpiexec, processes_with, run_ranks, started
 
 import rushlight as rl
+from rushlight.cli import main
 from rushlight.testing import assert_close
 
 MPIEXEC = [*mpiexec(2), sys.executable]
@@ -154,7 +155,7 @@ def test_spawned_ranks_end_with_their_parent(script, number):
 def test_rushlight_train_is_the_same_run_on_any_number_of_ranks(tmp_path):
     train = ["train", "--model", "mlp", "--optimizer", "sgd", "--schedule", "constant"]
     alone, shared = tmp_path / "alone.pt", tmp_path / "shared.pt"
-    assert launch(*RUSHLIGHT, *train, "--epochs", 2, "--out", alone, "--device", "cpu")[0] == 0
+    assert main([*train, "--epochs", "2", "--out", str(alone), "--device", "cpu"]) == 0
     status, output = launch(*mpiexec(2), *RUSHLIGHT, *train, "--epochs", 1, "--out", shared)
     assert (status, output.count("Test accuracy"), output.count("Epoch")) == (0, 1, 1), output
     resume = ["-m", "rushlight", "train", "--resume", shared, "--epochs", 2]

@@ -71,10 +71,12 @@ def _start(array: Any, *, channel: Channel, exchange: Exchange) -> None:
 
 @_InPlace
 def _finish(array: Any) -> None:
+    """Nothing is under way if the program that was to start it failed first."""
     if isinstance(array, np.ndarray):
-        _started.pop(array.ctypes.data).result()
-    else:
-        _nccl.finish(_started.pop(array.data.ptr))
+        if future := _started.pop(array.ctypes.data, None):
+            future.result()
+    elif event := _started.pop(array.data.ptr, None):
+        _nccl.finish(event)
 
 
 @functools.cache

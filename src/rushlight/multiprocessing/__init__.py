@@ -23,4 +23,9 @@ from rushlight.multiprocessing._spawn import (
     spawn,
 )
 
+
+def set_sharing_strategy(new_strategy: str) -> None:
+    """A hint. A loader's workers send their batches through pipes."""
+
+
 _lazy.watch(__name__)
