@@ -143,6 +143,22 @@ def test_from_a_folder_of_pictures_to_predictions(capsys):
     assert "notes.txt is not a picture" in err
 
 
+def test_starting_from_pretrained_weights(capsys):
+    paint("all", 5), rl.manual_seed(7)
+    rl.save(start := rl.vision.models.resnet18().state_dict(), "start.pth")
+    options = "--data all --size 8 --epochs 1 --optimizer sgd --lr 1e-12 --schedule constant"
+    assert main(f"train --weights start.pth {options}".split()) == 0
+    assert main(f"train --weights start.pth --model resnet50 {options}".split()) == 1
+    assert "start.pth does not fit" in capsys.readouterr().err
+    Path("start.pth").unlink()
+    assert main(["train", "--resume", "runs/resnet18-1.pt", "--epochs", "2"]) == 0
+    assert main(["predict", "runs/resnet18-1.pt", "all/red/0.png"]) == 0
+    saved = rl.load("runs/resnet18-1.pt")
+    assert saved["mean"] == pytest.approx([123.675, 116.28, 103.53])
+    assert saved["state_dict"]["fc.weight"].shape == (2, 512)
+    rl.testing.assert_close(saved["state_dict"]["conv1.weight"], start["conv1.weight"])
+
+
 def test_pictures_that_are_split_already(capsys):
     paint("all/train", 4), paint("all/val", 3, ["red"])
     assert quick("--data all --size 8 --epochs 20 --lr 0.01") == 0
@@ -198,6 +214,8 @@ def test_option_has_an_effect(option):
     [
         ("--data nowhere", "nowhere is not a folder"),
         ("--data .", "needs IDX files, or pictures"),
+        ("--weights some/name", "--weights needs --model resnet18"),
+        ("--model resnet18 --weights absent.pt", "absent.pt does not exist"),
         ("--out taken.pt", "exists already"),
         ("--out taken.pt/runs", "not a writable folder"),
         ("--optimizer sgd --lr 1e30", "the loss became"),

@@ -18,7 +18,7 @@ from rushlight.vision.datasets.folder import ImageFolder, default_loader
 from rushlight.vision.idx import read_split
 from rushlight.vision.transforms.functional import resize
 
-PICTURE_SIZE = 32
+PICTURE_SIZE, PRETRAINED_SIZE = 32, 224
 _TEST_FOLDERS = ("test", "val", "valid", "validation")
 _HELD_OUT = 5  # one picture in so many
 
@@ -75,12 +75,12 @@ def read_picture(path: str | Path, size: int, channels: int = 3) -> np.ndarray:
     return np.asarray(picture).transpose(2, 0, 1)
 
 
-def load_images(folder: Path, size: int | None) -> Images:
+def load_images(folder: Path, size: int | None, usual_size: int = PICTURE_SIZE) -> Images:
     """Read and check a folder of IDX files, or one of class folders."""
     if not folder.is_dir():
         raise CommandError(f"{folder} is not a folder.")
     if not any(folder.glob("*idx?-ubyte*")):
-        return _load_pictures(folder, size or PICTURE_SIZE)
+        return _load_pictures(folder, size or usual_size)
     if size not in (None, SIDE):
         raise CommandError(f"--size scales pictures, but {folder} holds IDX files.")
     splits = []

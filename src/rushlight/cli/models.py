@@ -1,12 +1,17 @@
 """The classifiers of `rushlight train`: `(N, channels, size, size)` in, `(N, classes)` out."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
+from pickle import UnpicklingError
 from typing import Any
 
 from rushlight import nn
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
+from rushlight.cli.errors import CommandError
 from rushlight.nn import functional as F
+from rushlight.vision.models import get_model
+from rushlight.vision.models._weights import IMAGENET_MEAN, IMAGENET_STD
 
 SIDE = 28
 CLASSES = 10
@@ -49,13 +54,42 @@ def pyramid(channels: int = 1, size: int = SIDE, classes: int = CLASSES) -> nn.M
     return nn.Sequential(*layers, nn.Flatten(), nn.Dropout(0.2), head)
 
 
-MODELS: dict[str, Callable[..., nn.Module]] = {"cnn": TwoBranchCNN, "mlp": mlp, "pyramid": pyramid}
+def resnet(
+    name: str, channels: int, size: int, classes: int, weights: str | None = None
+) -> nn.Module:
+    """Build a residual network. It takes any size, and `build` gives grey three channels."""
+    try:
+        return get_model(name, num_classes=classes, weights=weights)
+    except (KeyError, RuntimeError, UnpicklingError, ValueError) as error:
+        raise CommandError(f"--weights: {error.args[0].splitlines()[0]}") from None
 
 
-def build(card: Mapping[str, Any]) -> nn.Module:
-    """The model that a checkpoint describes, with new weights. It takes pixels from 0 to 255."""
-    model = MODELS[card["model"]](card["channels"], card["size"], len(card["classes"]))
-    mean, std = float(card["mean"]), float(card["std"])
+RESNETS = {name: partial(resnet, name) for name in ("resnet18", "resnet50")}
+MODELS: dict[str, Callable[..., nn.Module]] = {
+    "cnn": TwoBranchCNN,
+    "mlp": mlp,
+    "pyramid": pyramid,
+    **RESNETS,
+}
+
+
+def scaling(model: str) -> dict[str, list[float]]:
+    """What replaces the data's own mean and deviation: published weights expect ImageNet's."""
+    published = {"mean": IMAGENET_MEAN, "std": IMAGENET_STD} if model in RESNETS else {}
+    return {name: [255 * value for value in values] for name, values in published.items()}
+
+
+def build(card: Mapping[str, Any], weights: str | None = None) -> nn.Module:
+    """The model that a checkpoint describes, new or from `weights`. It takes pixels up to 255."""
+    sizes = card["channels"], card["size"], len(card["classes"])
+    model = MODELS[card["model"]](*sizes, *([weights] if weights else []))
+    mean, std = (rl.tensor(card[name]).float().view(-1, 1, 1) for name in ("mean", "std"))
+
     # A hook, so that the keys of the state dict stay those of the bare model.
-    model.register_forward_pre_hook(lambda _, inputs: (inputs[0].float() - mean) / std)
+    @model.register_forward_pre_hook
+    def standardise(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+        nonlocal mean, std
+        mean, std = mean.to(inputs[0].device), std.to(inputs[0].device)
+        return (inputs[0].float() - mean) / std
+
     return model

@@ -15,8 +15,8 @@ from rushlight._engine import api as rl
 from rushlight.cli import options
 from rushlight.cli.checkpoints import Keeper, check_destination, claim_path, read_checkpoint
 from rushlight.cli.errors import CommandError
-from rushlight.cli.images import PICTURE_SIZE, Images, load_images
-from rushlight.cli.models import MODELS, build
+from rushlight.cli.images import PICTURE_SIZE, PRETRAINED_SIZE, Images, load_images
+from rushlight.cli.models import MODELS, RESNETS, build, scaling
 from rushlight.distributed._environment import has_company
 from rushlight.distributed._groups import whole_job
 from rushlight.nn import functional as F
@@ -42,10 +42,17 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
     rates = ", ".join(f"{lr} for {name}" for name, (_, lr) in OPTIMIZERS.items())
     sample = "the 5,000 + 1,000 MNIST digits in the package"
+    sides = f"{PICTURE_SIZE}, or {PRETRAINED_SIZE} with --weights"
     count: dict[str, Any] = {"type": options.count, "metavar": "N"}
-    option("--model", "the network", "cnn, or pyramid for pictures", choices=MODELS)
+    option(
+        "--model",
+        "the network",
+        "cnn; pyramid for pictures; resnet18 with --weights",
+        choices=MODELS,
+    )
+    option("--weights", "a ResNet's name on Hugging Face, or path", "none", metavar="SOURCE")
     option("--data", "folder of IDX files or of class folders", sample, type=Path, metavar="DIR")
-    option("--size", "side to scale pictures to", PICTURE_SIZE, type=options.side, metavar="N")
+    option("--size", "side to scale pictures to", sides, type=options.side, metavar="N")
     option("--epochs", "passes over the data", "4, or more for little data", **count)
     option("--batch-size", "images in a step", "64, or fewer for little data", **count)
     option("--lr", "learning rate, or its cycle's peak", rates, type=options.rate, metavar="RATE")
@@ -110,7 +117,10 @@ def _fresh(args: argparse.Namespace) -> tuple[Card, Images]:
     args.out = args.out or Path("runs")
     if args.leads:
         check_destination(args.out)
-    images = load_images(args.data or SAMPLE, args.size)
+    if args.weights and args.model not in (None, *RESNETS):
+        raise CommandError(f"--weights needs --model {' or '.join(RESNETS)}, not {args.model}.")
+    usual_size = PRETRAINED_SIZE if args.weights else PICTURE_SIZE
+    images = load_images(args.data or SAMPLE, args.size, usual_size)
     samples = len(images.train.labels)
     # Little data must still give enough steps for the weights, and BatchNorm's means, to settle.
     batch_size = args.batch_size or min(64, max(4, samples // 10))
@@ -123,17 +133,22 @@ def _fresh(args: argparse.Namespace) -> tuple[Card, Images]:
         "optimizer": optimizer,
         "schedule": args.schedule or "one-cycle",
         "seed": args.seed or 0,
+        "weights": args.weights,
     }
-    model = args.model or ("cnn" if images.from_idx else "pyramid")
+    model = args.model or ("resnet18" if args.weights else "cnn" if images.from_idx else "pyramid")
     data = args.data and str(args.data.resolve())
-    return {"model": model, "data": data, "recipe": recipe, **images.card()}, images
+    return _card(model, data, recipe, images), images
+
+
+def _card(model: str, data: str | None, recipe: dict[str, Any], images: Images) -> Card:
+    return {"model": model, "data": data, "recipe": recipe, **images.card(), **scaling(model)}
 
 
 def _resumed(args: argparse.Namespace) -> tuple[Card, Images]:
     path, saved = args.resume, read_checkpoint(args.resume)
     if not {"run", "data", "checksum", "recipe"} <= saved.keys():
         raise CommandError(f"{path} holds a model, but not a run that can be resumed.")
-    recipe = saved["recipe"]
+    recipe = {"weights": None} | saved["recipe"]
     if recipe["schedule"] == "constant":  # a cycle has its length built in
         recipe["epochs"] = max(recipe["epochs"], args.epochs or 0)
     for name, value in (recipe | {"model": saved["model"], "size": saved["size"]}).items():
@@ -147,7 +162,7 @@ def _resumed(args: argparse.Namespace) -> tuple[Card, Images]:
         raise CommandError(f"a resumed run stays in {path}. Leave out --out, or resume a copy.")
     data = str(args.data.resolve()) if args.data else saved["data"]
     images = load_images(Path(data or SAMPLE), saved["size"])
-    card = {"model": saved["model"], "data": data, "recipe": recipe, **images.card()}
+    card = _card(saved["model"], data, recipe, images)
     if card["checksum"] != saved["checksum"]:
         raise CommandError(f"{data} has other images than those that {path} was trained on.")
     return card, images
@@ -156,7 +171,9 @@ def _resumed(args: argparse.Namespace) -> tuple[Card, Images]:
 def _fit(card: Card, images: Images, device: rl.device, path: Path | None, resume: bool) -> History:
     recipe = argparse.Namespace(**card["recipe"])
     rl.manual_seed(recipe.seed)
-    model, train = build(card).to(device), images.train.dataset()
+    # A resumed run has its own weights, and the other ranks get rank 0's.
+    weights = recipe.weights if path and not resume else None
+    model, train = build(card, weights).to(device), images.train.dataset()
     # A short last batch would be the noisiest step of all, and the one that the model is left with.
     batches = DataLoader(train, min(recipe.batch_size, len(train)), shuffle=True, drop_last=True)
     optimizer = OPTIMIZERS[recipe.optimizer][0](model.parameters(), lr=recipe.lr)

@@ -44,7 +44,7 @@ def builder(
         try:
             load_into(built, state, head)
         except RuntimeError as error:
-            raise RuntimeError(f"{name}: {source} does not fit this model. {error}") from None
+            raise RuntimeError(f"{name}: {source} does not fit this model.\n{error}") from None
         return built
 
     model.__name__ = model.__qualname__ = name
