@@ -164,6 +164,17 @@ def test_copies_and_files_keep_the_device_and_what_is_shared():
     close(x.clone().resize_(9)[:6], rl.arange(6.0))
 
 
+@pytest.mark.parametrize(
+    ("name", "is_zip", "mmap"),
+    [("a.pt", True, True), ("a.pt", False, False), ("a.safetensors", True, True)],
+)
+def test_every_format_loads_onto_the_gpu(tmp_path, name, is_zip, mmap):
+    x, path = rl.arange(6.0, device="cuda"), tmp_path / name
+    rl.save({"x": x}, path, _use_new_zipfile_serialization=is_zip)
+    for where in ("cuda", lambda storage, _: storage.cuda(0)):
+        close(rl.load(path, where, mmap=mmap)["x"], rl.arange(6.0))
+
+
 def test_values_are_read_but_not_shared_with_numpy():
     x = rl.tensor([1.5], device="cuda")
     assert (x.item(), repr(x), x.type()) == (

@@ -10,7 +10,7 @@ import sys
 from typing import IO, Any
 
 from rushlight._engine import api as rl
-from rushlight.serialization._storages import MapLocation, Sequential, as_bytes, fill, place
+from rushlight.serialization._storages import MapLocation, Sequential, fill, place
 from rushlight.serialization._unpicklers import Unpickle
 from rushlight.serialization._vocabulary import Reference
 from rushlight.serialization._writer import Pickler
@@ -40,7 +40,7 @@ def write(obj: object, stream: IO[bytes], protocol: int) -> None:
     pickle.dump([key for key, _ in pickler.storages.values()], target, protocol)
     for storage, (_, dtype) in pickler.storages.items():
         target.write((storage.nbytes() // dtype.itemsize).to_bytes(8, "little"))
-        target.write(as_bytes(storage).cpu().numpy().data)
+        target.write(storage.cpu().numpy().data)
 
 
 def read(stream: IO[bytes], where: MapLocation, unpickle: Unpickle, mmap: bool) -> Any:
@@ -83,5 +83,5 @@ class _Storages:
         for reference, storage in map(self._unfilled.__getitem__, keys):
             if int.from_bytes(stream.read(8), "little") * reference.itemsize != reference.nbytes:
                 raise ValueError(f"it is cut off or damaged at storage {reference.key}.")
-            placed = as_bytes(storage)
-            placed.copy_(as_bytes(fill(placed.cpu().untyped_storage(), stream)))
+            if (filled := fill(storage.cpu(), stream)) != storage:
+                storage._as_tensor().copy_(filled._as_tensor())

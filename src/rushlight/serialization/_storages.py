@@ -7,7 +7,6 @@ from typing import IO, TypeAlias
 import numpy as np
 
 from rushlight._engine import api as rl
-from rushlight._engine.api import Tensor
 
 MapLocation: TypeAlias = (
     Callable[[rl.UntypedStorage, str], rl.UntypedStorage | None]
@@ -30,11 +29,6 @@ def check_map_location(map_location: object) -> None:
         )
 
 
-def as_bytes(storage: rl.UntypedStorage) -> Tensor:
-    """A tensor of all the storage's bytes, on its device."""
-    return storage._as_tensor()
-
-
 def place(storage: rl.UntypedStorage, saved_on: str, where: MapLocation) -> rl.UntypedStorage:
     """Return the storage to use for one that was just read, and was saved on device `saved_on`."""
     target: rl.device | str = saved_on
@@ -45,7 +39,7 @@ def place(storage: rl.UntypedStorage, saved_on: str, where: MapLocation) -> rl.U
     elif where is not None and (placed := where(storage, saved_on)) is not None:
         return placed
     try:
-        return as_bytes(storage).to(target).untyped_storage()
+        return storage.to(device=target)
     except RuntimeError as error:
         raise RuntimeError(
             f"a tensor saved on {saved_on} cannot go to {target}. {error} To load it on the CPU, "

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight.nn.parameter import Parameter
-from rushlight.serialization._storages import as_bytes
 
 _MOST_DIMENSIONS, _MOST_ELEMENTS = 64, 1 << 59  # so that any count of bytes fits 63 bits
 _REMEDY = "From PyTorch, save a state_dict() of dense tensors with real, integer or boolean dtypes."
@@ -109,7 +108,7 @@ def rebuild_tensor(
         raise ValueError("it is damaged: a tensor's description is not valid.")
     if flags is not None and (type(flags) is not dict or flags):
         raise ValueError("a tensor is lazily negated; call resolve_neg() before saving it.")
-    tensor = rl.empty(0, dtype=data.dtype, device=as_bytes(data.storage).device)
+    tensor = rl.empty(0, dtype=data.dtype, device=data.storage.device)
     tensor.set_(data.storage, offset, size, stride)
     return tensor.requires_grad_() if requires_grad else tensor
 

@@ -14,7 +14,7 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight.nn.parameter import Parameter
 from rushlight.serialization import _vocabulary as vocabulary
-from rushlight.serialization._storages import Sequential, as_bytes
+from rushlight.serialization._storages import Sequential
 
 _NAMES_BY_ID = {id(value): name for name, value in vocabulary.TORCH_NAMES.items()}
 _ALIGNMENT = 64  # lets PyTorch map the storages straight into memory
@@ -30,7 +30,7 @@ def write(obj: object, stream: IO[bytes], protocol: int) -> None:
         _add(archive, "data.pkl", description.getvalue())
         _add(archive, "byteorder", sys.byteorder.encode())
         for storage, (key, _) in pickler.storages.items():
-            _add(archive, f"data/{key}", as_bytes(storage).cpu().numpy().data)
+            _add(archive, f"data/{key}", storage.cpu().numpy().data)
         _add(archive, "version", b"3\n")
 
 
@@ -79,7 +79,7 @@ class Pickler(pickle._Pickler):
             "storage",
             kind,
             key,
-            str(as_bytes(storage).device),
+            str(storage.device),
             storage.nbytes() // dtype.itemsize,
         )
 

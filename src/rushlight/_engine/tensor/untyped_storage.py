@@ -48,6 +48,10 @@ class UntypedStorage:
         """The bytes in main memory."""
         return self.to(device="cpu")
 
+    def cuda(self, device: DeviceLike = None) -> UntypedStorage:
+        """The bytes on a GPU."""
+        return self._as_tensor().cuda(device).untyped_storage()
+
     def nbytes(self) -> int:
         """The size in bytes."""
         return self._storage.nbytes
