@@ -1,12 +1,16 @@
 """Folders of pictures, as people have them."""
 
 import os
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from engine.processes import python
 from PIL import Image
 
+from rushlight.vision._pillow import pillow
 from rushlight.vision.datasets import DatasetFolder, ImageFolder
 from rushlight.vision.datasets.folder import default_loader
 
@@ -109,3 +113,13 @@ def test_without_pillow_digits_load_and_pictures_say_what_to_install(tmp_path):
             print(error)
     """)
     assert printed == "784\nPictures need Pillow. Install it with: pip install 'rushlight[vision]'"
+
+
+def test_a_thread_waits_for_the_import_that_another_has_begun(tmp_path, monkeypatch):
+    (tmp_path / "Slow.py").write_text("import time\ntime.sleep(0.2)\nis_whole = True")
+    monkeypatch.setattr("PIL.__path__", [str(tmp_path)])
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(pillow, "Slow")
+        while "PIL.Slow" not in sys.modules and not first.done():
+            time.sleep(0.001)
+        assert pillow("Slow").is_whole

@@ -10,9 +10,7 @@ Picture = Any
 
 def pillow(module: str = "Image") -> Any:
     """A module of Pillow, or an error that says how to get it."""
-    if found := sys.modules.get(f"PIL.{module}"):
-        return found
-    try:
+    try:  # unlike a look into `sys.modules`, this waits for another thread's import to finish
         return importlib.import_module(f"PIL.{module}")
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
@@ -22,5 +20,4 @@ def pillow(module: str = "Image") -> Any:
 
 def is_picture(value: object) -> bool:
     """Whether `value` is a Pillow image."""
-    module = sys.modules.get("PIL.Image")
-    return module is not None and isinstance(value, module.Image)
+    return isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
