@@ -17,7 +17,8 @@ from ...kernels.jit import kernel
 from ...kernels.language import Kernel
 from ...kernels.memory import Pointer, Variable
 from ...kernels.steps import Combine
-from ...kernels.values import Value, fma, fold_lanes, maximum, minimum, transposed, where
+from ...kernels.values import Value, fma, fold_lanes, minimum, transposed, where
+from .picks import Picks
 
 ZERO, UNIT, OTHER = range(3)
 BLOCK_ROWS = 16
@@ -78,36 +79,6 @@ class _Place(NamedTuple):
     offsets: list[Value]
     known: dict[int, Value]
     mask: Value | None = None
-
-
-class _Picks:
-    """Offsets to gather at. If they lie close together, loads and permutations are quicker."""
-
-    def __init__(self, offsets: Value, mask: Value | None) -> None:
-        self.offsets, self.mask, lanes = offsets, mask, offsets.lanes
-        used = offsets if mask is None else where(mask, offsets, offsets.lane(0))
-        self.first = fold_lanes(used, Combine.MIN)
-        count = fold_lanes(used, Combine.MAX) - self.first + 1
-        self.vectors = (count + (lanes - 1)) // lanes
-        self.spans = [offsets.k.first_lanes(maximum(count - at, 0), lanes) for at in (0, lanes)]
-        places = (used - self.first).to(dtypes.int32)
-        self.places = places, minimum(places, lanes - 1), maximum(places - lanes, 0)
-
-    def read(self, source: Pointer) -> Value:
-        k, lanes, (places, in_first, in_second) = source.k, self.offsets.lanes, self.places
-
-        def vector(number: int) -> Value:
-            return (source + self.first + number * lanes).load(lanes, self.spans[number])
-
-        result = k.variable(0, dtypes.arithmetic(source.dtype), lanes)
-        with k.when(self.vectors == 1):
-            result.value = vector(0).picked(places)
-        with k.when(self.vectors == 2):
-            first, second = vector(0).picked(in_first), vector(1).picked(in_second)
-            result.value = where(places < lanes, first, second)
-        with k.when(self.vectors > 2):
-            result.value = source.gather(self.offsets, self.mask)
-        return result.value
 
 
 @kernel
@@ -277,19 +248,16 @@ class _Writer:
                 table[row] = known[number]
         return tables
 
-    def picks(self, column: _Place, gather: int) -> _Picks:
+    def picks(self, column: _Place, gather: int) -> Picks:
         (offset,) = self.nest.nodes[gather].inputs
         if self.row_start(offset) is None:
-            return _Picks(column.known[offset], column.mask)
+            return Picks(column.known[offset], column.mask)
         last_index = [column.known[each] for each in self.nest.nodes[offset].inputs[1:]]
-        return _Picks(ADVANCE(self.k.constant(0, int64), *last_index), column.mask)
+        return Picks(ADVANCE(self.k.constant(0, int64), *last_index), column.mask)
 
-    def pick(self, place: _Place, gather: int, operand: int, picks: _Picks) -> Value:
-        source, start = (
-            self.pointer(place, operand),
-            self.row_start(*self.nest.nodes[gather].inputs),
-        )
-        if start is not None:
+    def pick(self, place: _Place, gather: int, operand: int, picks: Picks) -> Value:
+        source = self.pointer(place, operand)
+        if (start := self.row_start(*self.nest.nodes[gather].inputs)) is not None:
             source += place.known[start]
         pitch = self.stride(self.nest.operands[operand].walk, self.row_dim)
         # A row that an index chose is likely to be followed by others of about its length.
