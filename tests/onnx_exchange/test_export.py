@@ -6,6 +6,7 @@ import io
 import os
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import onnx
@@ -166,6 +167,23 @@ def test_weights_can_be_inputs():
         "input",
         *["weight", "bias"] * 2,
     ]
+
+
+def test_a_method_is_exported_with_its_module():
+    model = nn.Sequential(nn.Linear(3, 2), nn.Dropout())
+    exported = Exported(model.forward, rl.ones(1, 3))
+    assert exported.kinds == ["Gemm"] and model.training
+    assert [each.name for each in exported.proto.graph.initializer] == ["0.weight", "0.bias"]
+
+
+def test_the_recordings_share_a_large_constant():
+    table = rl.from_numpy(np.ones((1000, 1000), np.float32))
+    tracemalloc.start()
+    try:
+        export(lambda x: x @ table, rl.ones(2, 1000), dynamic_shapes=[{0: "n"}])
+        assert tracemalloc.get_traced_memory()[1] < 5 * table.nbytes
+    finally:
+        tracemalloc.stop()
 
 
 def test_tied_weights_are_stored_once_and_compiled_models_export():

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import enum
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
+
+import numpy as np
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
@@ -33,6 +35,7 @@ _ONLY_IF_OFF = {
     "artifacts_dir", "custom_opsets", "custom_translation_table", "dump_exported_program",
     "export_modules_as_functions", "operator_export_type", "profile", "report", "verify",
 }  # fmt: skip
+_Setting = int | float | str | enum.Enum | rl.dtype | rl.device | None
 _is_exporting = ContextVar("is_exporting", default=False)
 
 
@@ -79,7 +82,7 @@ def export(
     if kwargs is None and args and type(args[-1]) is dict:  # PyTorch's older way to pass them
         args, kwargs = args[:-1], args[-1]
     arguments = args, dict(kwargs or {})
-    with _in_mode(model, training), using(tape=None, transform=None, grad_enabled=False):
+    with _in_mode(_owner_of(model), training), using(tape=None, transform=None, grad_enabled=False):
         runs = _Runs(model, arguments, input_names, opset)
         if dynamic_shapes is None:
             given = [axes.from_dynamic_axes(dynamic_axes or {}, name) for name in runs.names]
@@ -120,6 +123,11 @@ def _checked_options(opset: int | None, options: Mapping[str, Any]) -> int:
             f"onnx.export: opset_version must be from {_OLDEST_OPSET} to {newest}, not {opset!r}."
         )
     return int(opset or _DEFAULT_OPSET)
+
+
+def _owner_of(model: Any) -> Any:
+    """A method, such as `model.encode`, is exported with its module's weights and mode."""
+    return getattr(model, "__self__", model)
 
 
 @contextlib.contextmanager
@@ -172,22 +180,21 @@ class _Runs:
     def __init__(self, model: Any, arguments: Any, names: Sequence[str] | None, opset: int) -> None:
         self.model, self.arguments, self.opset = model, arguments, opset
         self.axes: list[axes.Axis] = []
+        self.constants: dict[Hashable, np.ndarray] = {}
         for each in leaves(arguments):
-            if not isinstance(
-                each, Tensor | int | float | str | enum.Enum | rl.dtype | rl.device | None
-            ):
+            if not isinstance(each, Tensor | _Setting):
                 raise TypeError(
                     "onnx.export: arguments must be tensors, numbers, strings or None, alone or in "
                     f"lists, tuples, dicts and dataclasses, but one is a {type(each).__name__}."
                 )
         self.examples = [each for each in leaves(arguments) if isinstance(each, Tensor)]
-        state = {}
-        if isinstance(model, Module):
-            state = model.state_dict(keep_vars=True) | dict(model.named_buffers())
+        owner, state = _owner_of(model), {}
+        if isinstance(owner, Module):
+            state = owner.state_dict(keep_vars=True) | dict(owner.named_buffers())
         self.weights = {name: x for name, x in state.items() if isinstance(x, Tensor)}
         self.weight_names = {identity_of(x): name for name, x in reversed(self.weights.items())}
         self.names = _names("input", names, len(self.examples), list(self.weights))
-        self.restore = snapshot(getattr(model, "__self__", model))
+        self.restore = snapshot(owner)
 
     def inputs(self, sizes: Ints) -> list[Node]:
         shapes = [list(each.shape) for each in self.examples]
@@ -201,7 +208,7 @@ class _Runs:
 
     def record(self, sizes: Ints) -> list[Node]:
         """The outputs, when the dynamic axes have these sizes."""
-        recorder = Recorder(self.weight_names, self.opset)
+        recorder = Recorder(self.weight_names, self.constants, self.opset)
         stand_ins = (
             recorder.tensor(
                 node, dense(x.dtype, node.shape, None if x.is_contiguous() else x._layout.order)

@@ -57,7 +57,7 @@ class Formula(NamedTuple):
     has_rivals: bool = False
     """Whether others fit as well, and would differ between the recorded sizes."""
     rounds: bool = False
-    """Whether it rounds, so that only a run of neighbouring sizes can confirm it."""
+    """Whether it rounds or clips, so that only a run of neighbouring sizes can confirm it."""
 
 
 def formula_for(values: np.ndarray, extents: Sequence[Term]) -> Formula | None:
@@ -131,7 +131,9 @@ def _capped(values: np.ndarray, term: Term) -> Iterator[Formula]:
         if np.array_equal(found.values, values):
             order = line.values.argsort()
             knee = round(np.interp(limit, line.values[order], term.values[order]))
-            yield Formula(found.node, [(term.values, knee + step) for step in (-1, 0, 1)])
+            yield Formula(
+                found.node, [(term.values, knee + step) for step in (-1, 0, 1)], rounds=True
+            )
 
 
 def _wrapped(values: np.ndarray, term: Term) -> Iterator[Formula]:

@@ -6,13 +6,15 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import numpy as np
+
 from rushlight._engine.core.layout import Layout, layout
 from rushlight._engine.devices.storage import Storage
 from rushlight._engine.tensor.exchange import values_of
 from rushlight._engine.tensor.state import using
 from rushlight._engine.tensor.tensor import Tensor, wrap
 from rushlight._engine.tensor.viewing import ViewOp
-from rushlight.onnx._export.nodes import ExportError, Node, coming_from, constant, origin
+from rushlight.onnx._export.nodes import ExportError, Node, coming_from, constant, origin, same_bits
 from rushlight.onnx._export.rules.views import overwritten, viewed
 
 _MOST_COMPUTED = 1 << 28
@@ -46,8 +48,8 @@ class Memory:
         self.value, self.whole = value, whole
         self.compute: Callable[[], Tensor] | None = None
         """Gives the values, if they do not depend on the inputs."""
-        self.snapshot: bytes | None = None
-        """The bytes that `value` stands for, if NumPy could change them unseen."""
+        self.snapshot: np.ndarray | None = None
+        """The values that `value` stands for, if NumPy could change them unseen."""
 
     @classmethod
     def sealed(cls, value: Node, of: Layout) -> Memory:
@@ -69,11 +71,12 @@ class Memory:
         storage.tape = self.compute = None
         storage.allocate()
         values_of(self.whole)[...] = values
-        self.snapshot = values.tobytes()
+        self.snapshot = values.copy()
 
     def read(self) -> Node:
-        if self.snapshot is not None and self.snapshot != (now := values_of(self.whole)).tobytes():
-            self.value, self.snapshot = constant(now.copy(), self.whole.dtype), now.tobytes()
+        if self.snapshot is not None and not same_bits(self.snapshot, values_of(self.whole)):
+            self.snapshot = values_of(self.whole).copy()
+            self.value = constant(self.snapshot, self.whole.dtype)
         return self.value
 
     def write(self, value: Node) -> None:

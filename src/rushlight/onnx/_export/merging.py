@@ -17,6 +17,7 @@ from rushlight.onnx._export.nodes import (
     in_order,
     operator,
     reshape,
+    same_bits,
 )
 from rushlight.onnx._export.probing import Probes
 from rushlight.onnx._export.simplifying import Shapes, simplified, varying
@@ -92,7 +93,7 @@ class Merged:
             self.shapes[node.shaped(twins[0].shape)] = np.array([x.shape for x in twins], np.int64)
 
     def _constant(self, node: Node, values: Sequence[np.ndarray]) -> Node:
-        if all(np.array_equal(each, values[0], equal_nan=True) for each in values[1:]):
+        if all(same_bits(each, values[0]) for each in values[1:]):
             return node
         if values[0].size <= _MOST_VARYING:
             return varying(np.array(values), node.dtype)

@@ -149,7 +149,7 @@ Operand = Node | float
 
 def _stored(value: np.ndarray, dtype: DType) -> np.ndarray:
     with np.errstate(all="ignore"):
-        return value.astype(dtype.numpy)
+        return value.astype(dtype.numpy, copy=False)
 
 
 def constant(value: Any, dtype: DType = dtypes.int64) -> Node:
@@ -160,6 +160,11 @@ def constant(value: Any, dtype: DType = dtypes.int64) -> Node:
 
 def array_of(node: Node) -> np.ndarray:
     return _stored(node.attributes["value"], node.dtype)
+
+
+def same_bits(first: np.ndarray, second: np.ndarray) -> bool:
+    bits = (each.view(f"u{each.itemsize}") for each in (first, second))
+    return first is second or (first.dtype == second.dtype and np.array_equal(*bits))
 
 
 def working_type(dtype: DType) -> DType:

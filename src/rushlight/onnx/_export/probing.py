@@ -187,7 +187,7 @@ class Probes:
         known, count = dict(zip(self.recordings, values, strict=False)), len(self.recordings)
         for line, way in zip(self.lines, self.ways, strict=True):
             if changed := [x for x in line if x in known and known[x] != known.get(line[0])]:
-                run = [_moved(changed[0], way, step) for step in range(_SWEPT)]
+                run = [_moved(changed[0], way, step) for step in range(-_SWEPT // 2, _SWEPT)]
                 line[:] = sorted({*line, *filter(self.accepts, run)})
         return len(self.recordings) > count
 

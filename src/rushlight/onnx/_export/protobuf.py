@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -104,7 +105,7 @@ class Writer:
             return ""
         if node not in self._names:
             array = array_of(node)
-            key = node.dtype, array.shape, array.tobytes()
+            key = node.dtype, array.shape, hashlib.sha256(array.tobytes()).digest()
             if key not in self._known:
                 self._known[key] = name = self._new_name("constant")
                 if array.nbytes > _LARGEST_INLINE:

@@ -9,6 +9,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from types import FrameType
 from typing import Any
 
+import numpy as np
+
 import rushlight
 from rushlight._engine.core import layout as layouts
 from rushlight._engine.core.layout import Layout
@@ -27,6 +29,7 @@ from rushlight.onnx._export.nodes import (
     coming_from,
     constant,
     origin,
+    same_bits,
     unsupported,
 )
 
@@ -58,10 +61,16 @@ def _no_derivatives(name: str) -> ExportError:
 
 
 class Recorder:
-    """One run of a model. `names` are those of its weights, by `identity_of`."""
+    """One run of a model.
 
-    def __init__(self, names: Mapping[Hashable, str], opset: int) -> None:
-        self.names, self.opset = names, opset
+    `names` are those of its weights, and `constants` the values of its other tensors, which all
+    runs share. Both are by `identity_of`.
+    """
+
+    def __init__(
+        self, names: Mapping[Hashable, str], constants: dict[Hashable, np.ndarray], opset: int
+    ) -> None:
+        self.names, self.constants, self.opset = names, constants, opset
         self.is_nested = False
         self._given: dict[Storage, dict[Hashable, Place]] = {}
         """The tensors that no recorded operation made."""
@@ -94,10 +103,11 @@ class Recorder:
         if key in self.names:
             value = Node("weight", (), tensor.dtype, tensor.shape, name=self.names[key])
         else:
-            value = constant(values_of(tensor).copy(), tensor.dtype)
+            if key not in self.constants or not same_bits(self.constants[key], values_of(tensor)):
+                self.constants[key] = values_of(tensor).copy()
+            value = constant(self.constants[key], tensor.dtype)
         memory = Memory(value, alias(tensor))
-        if key not in self.names:
-            memory.snapshot = value.attributes["value"].tobytes()
+        memory.snapshot = self.constants.get(key)
         return self._given.setdefault(tensor._storage, {}).setdefault(
             key, Place(memory, tensor._layout)
         )
