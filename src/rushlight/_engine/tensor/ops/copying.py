@@ -19,7 +19,7 @@ from ...kernels.expressions import View
 from ...kernels.steps import Loop, Step
 from ..dispatch import Primitive, Settings, composite
 from ..exchange import as_dtype, check_representable
-from ..state import is_tracing
+from ..state import is_tracing, local
 from ..tensor import Tensor, tensor_methods
 from ..transfer import moved
 from .elementwise import aligned
@@ -131,6 +131,11 @@ def stored_as(x: Tensor, physical_order: Ints, order: Ints | None = None) -> Ten
     return _copy(x, dtype=x.dtype, order=order, stored=physical_order)
 
 
+def _devices_matter() -> bool:
+    """Not in a trace or an export, whose tensors have no place."""
+    return not (is_tracing() or getattr(local.state.transform, "is_deviceless", False))
+
+
 def _as_type(of: DType) -> Any:
     def method(self: Tensor, memory_format: MemoryFormat = preserve_format) -> Tensor:
         return self.to(of, memory_format=memory_format)
@@ -209,7 +214,7 @@ class CopyingMethods:
         dtype = as_dtype(dtype)
         of: Layout = self._layout
         place = of.device if device is None else available(device)
-        if place is not of.device and not is_tracing():
+        if place is not of.device and _devices_matter():
             there = moved(self, place, wait=not (non_blocking or any(flags[:1])))
             return there.to(dtype, memory_format=memory_format)
         order = memory_format.order(of.ndim) if memory_format else None
