@@ -11,6 +11,7 @@ import tracemalloc
 import numpy as np
 import onnx
 import pytest
+from cuda import machine
 from onnx_exchange.exported import Exported, session_for
 
 import rushlight as rl
@@ -266,3 +267,24 @@ def test_a_pytorch_script_exports_under_run(tmp_path):
     )
     x = rl.tensor([[-1.0, 2.0], [3.0, -4.0]])
     assert run_file(tmp_path / "model.onnx", x).tolist() == [[0, 2], [3, 0]]
+
+
+class Placed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.memory = nn.Conv1d(2, 3, 1), nn.GRU(4, 4)
+        self.norm = nn.LayerNorm(4)
+
+    def forward(self, x):
+        device = self.conv.weight.device
+        ramp = rl.arange(4, device=device)
+        x = self.conv(x.to(device)) + ramp * int(ramp.sum()) + rl.tensor([1.0], device=device)
+        return self.norm(self.memory(x / 9)[0]).cpu()
+
+
+def test_a_model_on_a_gpu_gives_the_same_graph():
+    model, x, options = Placed(), rl.randn(5, 2, 4), {"dynamic_shapes": [{0: "n"}]}
+    expected = Exported(model, x, **options)
+    expected.assert_agrees(x)
+    with machine.present():
+        assert Exported(model.cuda(), x.cuda(), **options).proto == expected.proto

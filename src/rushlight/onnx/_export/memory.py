@@ -19,7 +19,10 @@ from rushlight.onnx._export.rules.views import overwritten, viewed
 
 _MOST_COMPUTED = 1 << 28
 """In bytes. The sizes that are tried for a dynamic axis can be far too large to compute with."""
-_PLUMBING = ("address_of", "flush", "pinned", "refuse_read", "settle", "to_logical_order")
+_PLUMBING = {
+    "address_of", "exported", "flush", "moved", "pinned", "refuse_read", "settle",
+    "to_logical_order", "values_of",
+}  # fmt: skip
 
 
 def refuse_read() -> NoReturn:
@@ -28,7 +31,7 @@ def refuse_read() -> NoReturn:
     reader = next(
         name
         for name in names
-        if name not in (*_PLUMBING, "values_of") and (name[0] != "_" or name.startswith("__"))
+        if name not in _PLUMBING and (name[0] != "_" or name.startswith("__"))
     )
     raise ExportError(
         f"onnx.export: {reader} needs the values or the memory of a tensor that the graph is to "

@@ -163,8 +163,9 @@ def array_of(node: Node) -> np.ndarray:
 
 
 def same_bits(first: np.ndarray, second: np.ndarray) -> bool:
-    bits = (each.view(f"u{each.itemsize}") for each in (first, second))
-    return first is second or (first.dtype == second.dtype and np.array_equal(*bits))
+    if first is second or first.dtype != second.dtype:
+        return first is second
+    return np.array_equal(first.view(f"u{first.itemsize}"), second.view(f"u{first.itemsize}"))
 
 
 def working_type(dtype: DType) -> DType:

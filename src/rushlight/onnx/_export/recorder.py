@@ -67,6 +67,8 @@ class Recorder:
     runs share. Both are by `identity_of`.
     """
 
+    is_deviceless = True
+
     def __init__(
         self, names: Mapping[Hashable, str], constants: dict[Hashable, np.ndarray], opset: int
     ) -> None:
@@ -182,7 +184,8 @@ class Recorder:
         kept = [alias(each) if isinstance(each, Tensor) else each for each in operands]
 
         def compute(at: int) -> Tensor:
-            return _several(op(*kept, **settings))[at]
+            given = [each.cpu() if isinstance(each, Tensor) else each for each in kept]
+            return _several(op(*given, **settings))[at]
 
         for at, each in enumerate(_several(out)):
             if each is not None:

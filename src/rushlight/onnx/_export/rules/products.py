@@ -94,7 +94,7 @@ def _attend(
         weights = weights.masked_fill((scores == -math.inf).all(-1, True), 0)
     if dropout:
         key, start, p, gain = dropout
-        weights = weights * _survivors(key, start, p, shape=weights.shape) * gain
+        weights = weights * _survivors(key, start, p, shape=weights.shape, device=q.device) * gain
     return ((weights @ v.to(wide)).to(q.dtype),)
 
 

@@ -33,5 +33,5 @@ def _normal(call: Call, key: Node, start: Node, mean: Node, std: Node, **_: Any)
 
 
 @rule(_survivors)
-def _dropout(call: Call, key: Node, start: Node, p: Node, *, shape: Ints) -> Node:
+def _dropout(call: Call, key: Node, start: Node, p: Node, *, shape: Ints, **_: Any) -> Node:
     return ~(_drawn("RandomUniformLike", shape, dtypes.float32) < p.to(dtypes.float32))
