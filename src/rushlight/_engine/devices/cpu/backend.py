@@ -6,6 +6,7 @@ from ...kernels.nested import Repeat, Tiles
 from ...kernels.steps import ByRows, Loop, Step
 from ...kernels.templates import Contraction, Convolution3x3, FilterGradient3x3
 from .by_rows import schedule_rows
+from .dot_products import schedule_dot_products, suits_dot_products
 from .loops import schedule_loop
 from .matmul import schedule_contraction
 from .schedule import Amount, Schedule, at_most
@@ -17,6 +18,8 @@ def schedule_step(s: Schedule, step: Step) -> None:
     s.step = step
     if isinstance(step, Loop):
         schedule_loop(s, step)
+    elif isinstance(step, Contraction) and suits_dot_products(step):
+        schedule_dot_products(s, step)
     elif isinstance(step, Contraction):
         (schedule_turned if gains_by_turning(step) else schedule_contraction)(s, step)
     elif isinstance(step, (Convolution3x3, FilterGradient3x3)):

@@ -76,6 +76,7 @@ def multiply_block(
     panel: int,
     pairs: bool = False,
     streams_a: bool = False,
+    most_rows: int = MOST_ROWS,
     **options: Amount,
 ) -> None:
     """Multiply (rows, depth) by (depth, columns) on the current thread. See `multiply`."""
@@ -85,7 +86,7 @@ def multiply_block(
     plain |= {"a": a.address, "a_row": a.pitch, "b": b.address, "b_row": b.pitch, "panel": panel}
     plain |= {"out": out.address, "out_row": out.pitch}
     plain |= dict(zip(("rows", "run", "columns"), size, strict=True))
-    most_rows = round_up(size[0], 2) if isinstance(size[0], int) and size[0] <= 4 else MOST_ROWS
+    most_rows = round_up(size[0], 2) if isinstance(size[0], int) and size[0] <= 4 else most_rows
     s.call(multiply(of, pairs, most_rows, streams_a), **(plain | options))
 
 
@@ -138,7 +139,17 @@ class _Product:
         area, longest = self.rows * self.columns, max(self.rows, self.columns)
         deep = 4 * area * tasks <= self.depth * longest
         parts = tasks if deep and shapes.is_dense(step.out.shape, step.out.strides) else 1
-        self.row_step, self.column_step = self._split(tasks // parts)
+        # A small weight gradient is shared out by rows, as the weight's other work is. Each
+        # thread then finds its part of both in its own cache.
+        self.most_rows, share = MOST_ROWS, ceil_div(self.rows, tasks // parts)
+        is_small = step.b.traffic + step.out.traffic // s.threads <= caches.private_bytes() // 2
+        if a_is_transposed and is_small and share >= 12 and not (self.packs_a or self.packs_b):
+            if 1.1 * round_up(share, 5) < round_up(share, self.tile_rows):
+                self.most_rows = self.tile_rows = min(5, self.tile_rows)
+            self.row_step = round_up(share, self.tile_rows)
+            self.column_step = round_up(self.columns, self.panel)
+        else:
+            self.row_step, self.column_step = self._split(tasks // parts)
         # Down a transposed `a`, every step of the depth is another cache line.
         most = _PANEL_BYTES // (self.panel * self.dtype.itemsize) if self.a_depth == 1 else 256
         self.depth_step = even_step(ceil_div(self.units, parts), min(most, 1024) // self.unit)
@@ -200,6 +211,7 @@ class _Product:
                     self.panel,
                     self.step.a.dtype is not self.dtype,
                     streams_a=False,
+                    most_rows=self.most_rows,
                     **options,
                 )
 
@@ -227,12 +239,16 @@ class _Product:
         return packed
 
 
+def count_tasks(s: Schedule, step: Contraction) -> int:
+    tasks = max(1, step.flops // _TASK_FLOPS) if s.threads > 1 else 1
+    plenty = s.threads * _TASKS_PER_THREAD
+    return plenty if tasks >= 4 * plenty else min(tasks, s.threads)
+
+
 def schedule_contraction(s: Schedule, step: Contraction) -> None:
     views = [step.a, step.b, step.out, *([step.addend] if step.addend else [])]
     batch, strides = shapes.coalesce(step.out.shape[:-2], [x.strides for x in views])
-    tasks = max(1, step.flops // _TASK_FLOPS) if s.threads > 1 else 1
-    plenty = s.threads * _TASKS_PER_THREAD
-    tasks = plenty if tasks >= 4 * plenty else min(tasks, s.threads)
+    tasks = count_tasks(s, step)
     product = _Product(s, step, ceil_div(tasks, math.prod(batch)))
 
     # A split depth leaves each part's sums in a copy of `out`, to be added up at the end.
