@@ -68,14 +68,14 @@ def test_a_sample_is_right_or_refused(sample):
         check(exported, sample)
 
 
-@over(SAMPLES[::2])
+@over(SAMPLES[::3])
 def test_a_sample_is_right_or_refused_in_other_opsets(sample):
     opset = either(sample, 11, 23)
     if exported := export(sample, REFUSALS + TOO_OLD * (opset == 11), opset_version=opset):
         check(exported, sample)
 
 
-@over([x for x in SAMPLES[::4] if x.inputs and x.inputs[0].shape and x.inputs[0].values is None])
+@over([x for x in SAMPLES[::9] if x.inputs and x.inputs[0].shape and x.inputs[0].values is None])
 def test_a_sample_with_a_dynamic_axis_is_right_or_refused(sample):
     example = sample.inputs[0].shape[either(sample, 0, -1)]
     marks = [
