@@ -12,6 +12,7 @@ from benchmarks import inference, machine, ranks
 from benchmarks.by_hand import softmax_by_hand
 from benchmarks.catalogue import PEER_FAMILIES, RUSHLIGHT, WORKLOADS, on_gpu, peers
 from benchmarks.chart import write_chart
+from benchmarks.epoch import epoch
 from benchmarks.generate import generate
 from benchmarks.imported import onnx_minilm
 from benchmarks.race import race
@@ -22,6 +23,7 @@ from benchmarks.worker import Training
 
 # Each prints a table, and returns whether the results were right.
 MEASUREMENTS = {
+    "epoch": epoch,
     "generate": generate,
     **{f"infer_{case}": partial(inference.infer, case=case) for case in inference.CASES},
     "onnx_minilm": onnx_minilm,

@@ -47,6 +47,7 @@ class Contender(NamedTuple):
     malloc: bool = False
     autocast: bool = False
     cuda: bool = False
+    by_fit: bool = False
 
     @property
     def is_peer(self):
