@@ -27,6 +27,7 @@ CONTENDERS = {
     "torch": "PyTorch",
     "tuned": "PyTorch, channels last, fused, malloc",
 }
+_PEERS = ("torch", "tuned")
 _WARM_UP = 2
 
 
@@ -57,7 +58,7 @@ def make_step(fw, name, contender, rank, together):
 def in_each_rank(name, contender, steps, folder):
     from rushlight import distributed as mpi  # whose import sets RANK and WORLD_SIZE
 
-    fw = importlib.import_module("torch" if contender in ("torch", "tuned") else "rushlight")
+    fw = importlib.import_module("torch" if contender in _PEERS else "rushlight")
     rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     fw.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=size)
     if not mpi.is_initialized():
@@ -68,9 +69,9 @@ def in_each_rank(name, contender, steps, folder):
     for _ in range(_WARM_UP + int(steps)):
         for kind, step in {"alone": alone, "together": together}.items():
             mpi.barrier()  # a rank that waits here is asleep
-            start = time.perf_counter()
+            start, used = time.perf_counter(), time.process_time()
             loss = step and step().item()
-            found[kind].append(time.perf_counter() - start)
+            found[kind].append((time.perf_counter() - start, time.process_time() - used))
         found["losses"].append(loss)
     found["bytes"] = sum(each.nbytes for each in model.parameters())
     if not rank:
@@ -90,6 +91,20 @@ def measure(contender, args):
         return json.loads(Path(folder, "found.json").read_text())
 
 
+def print_times(title, results, clock, ranks):
+    def milliseconds(contender, kind):
+        return 1e3 * min(times[clock] for times in results[contender][kind][_WARM_UP:])
+
+    best = min((milliseconds(each, "together") for each in results if each in _PEERS), default=0)
+    rows = []
+    for each in results:
+        one, many = milliseconds(each, "alone"), milliseconds(each, "together")
+        ratios = f"{ranks * one / many:.2f}x", f"{best / many:.2f}x" if best else ""
+        rows.append((CONTENDERS[each], f"{one:.1f}", f"{many:.1f}", *ratios))
+    header = "", "one rank, ms", f"{ranks} ranks, ms", "throughput vs one", "vs PyTorch's DDP"
+    print_table(title, header, rows)
+
+
 def main(arguments):
     parser = argparse.ArgumentParser(prog="python -m benchmarks ranks", description=__doc__)
     add = parser.add_argument
@@ -102,19 +117,10 @@ def main(arguments):
         parser.error("--ranks and --steps must be above 0")
     results = {each: measure(each, args) for each in args.only}
 
-    def milliseconds(contender, kind):
-        return 1e3 * min(results[contender][kind][_WARM_UP:])
-
-    peers = [each for each in results if each in ("torch", "tuned")]
-    best = min((milliseconds(each, "together") for each in peers), default=None)
-    rows = []
-    for each in results:
-        one, many = milliseconds(each, "alone"), milliseconds(each, "together")
-        ratios = f"{args.ranks * one / many:.2f}x", f"{best / many:.2f}x" if best else ""
-        rows.append((CONTENDERS[each], f"{one:.1f}", f"{many:.1f}", *ratios))
-    first = results[(peers or args.only)[0]]
-    header = "", "one rank, ms", f"{args.ranks} ranks, ms", "throughput vs one", "vs PyTorch's DDP"
-    print_table(f"{args.name}, {first['bytes'] / 1e6:.1f} MB of gradients", header, rows)
+    first = results[next((each for each in results if each in _PEERS), args.only[0])]
+    for clock, title in enumerate(("elapsed time", "processor time of rank 0")):
+        title = f"{args.name}, {first['bytes'] / 1e6:.1f} MB of gradients: {title}"
+        print_times(title, results, clock, args.ranks)
     noisy = WORKLOADS[args.name].is_random
     return all(losses_agree(x["losses"][:5], first["losses"][:5], noisy) for x in results.values())
 
