@@ -69,7 +69,7 @@ def layout(
 ) -> Layout:
     """The layout with these properties; contiguous unless `strides` are given."""
     shape = tuple(shape)
-    strides = shapes.dense_strides(shape) if strides is None else strides
+    strides = _dense_strides(shape) if strides is None else strides
     if physical is None or 0 in shape:
         physical = strides
     elif 1 in shape:  # the stride of a single element means nothing, so it must not differ
@@ -81,14 +81,16 @@ def layout(
 
 # An evicted layout gets a twin, which costs a plan-cache miss and nothing else.
 _interned = functools.lru_cache(maxsize=1 << 15)(Layout)
+_dense_strides = functools.lru_cache(maxsize=1024)(shapes.dense_strides)
 
 
 def dense(
     of: dtype, shape: Sequence[int], order: Ints | None = None, physical_order: Ints | None = None
 ) -> Layout:
     """The layout of a fresh tensor whose dimensions lie in the given orders."""
-    physical = None if physical_order is None else shapes.dense_strides(shape, physical_order)
-    return layout(of, shape, shapes.dense_strides(shape, order), physical)
+    shape = tuple(shape)
+    physical = None if physical_order is None else _dense_strides(shape, physical_order)
+    return layout(of, shape, _dense_strides(shape, order), physical)
 
 
 def following(of: dtype, shape: Ints, operands: Sequence[Layout]) -> Layout:

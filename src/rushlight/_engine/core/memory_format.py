@@ -26,11 +26,13 @@ class memory_format(enum.Enum):
 
     def order(self, ndim: int) -> Ints | None:
         """The dimensions from outermost to innermost, or None to keep them as they are."""
-        if not self.fits(ndim):
-            raise ShapeError(f"The {self.name} format does not fit a tensor of rank {ndim}.")
         if self is preserve_format:
             return None
-        return tuple(range(ndim)) if self is contiguous_format else channels_last_order(ndim)
+        if self is contiguous_format:
+            return tuple(range(ndim))
+        if not self.fits(ndim):
+            raise ShapeError(f"The {self.name} format does not fit a tensor of rank {ndim}.")
+        return channels_last_order(ndim)
 
 
 contiguous_format, preserve_format, channels_last, channels_last_3d = memory_format

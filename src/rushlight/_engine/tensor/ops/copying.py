@@ -138,6 +138,8 @@ def _devices_matter() -> bool:
 
 def _as_type(of: DType) -> Any:
     def method(self: Tensor, memory_format: MemoryFormat = preserve_format) -> Tensor:
+        if memory_format is preserve_format and self._layout.dtype is not of:
+            return _copy(self, dtype=of, order=None)
         return self.to(of, memory_format=memory_format)
 
     method.__doc__ = f"The tensor as {of.name}."

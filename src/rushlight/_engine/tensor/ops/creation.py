@@ -127,7 +127,10 @@ def _made(
     like: Tensor | None = None,
     memory_format: MemoryFormat = contiguous_format,
 ) -> Tensor:
-    check_representable("full", value, of)
+    if type(value) is not int or value >> 1:  # every type holds 0 and 1
+        check_representable("full", value, of)
+    if like is None and not options and memory_format is contiguous_format:
+        return _fill(None, value, of=layout(of, shape, device=available()))
     order, stored = memory_format.order(len(shape)), None
     if order is None and like is not None:
         order, stored = like._layout.order, like._layout.physical_order

@@ -139,16 +139,15 @@ def draw_integers(
     shape: Ints, of: DType, device: Device, generator: Generator | None, low: int, high: int
 ) -> Tensor:
     least, most = dtypes.extremes(of)
-    if not max(least, -(2**63)) <= low < high <= min(most + 1, 2**63 - 1):
+    if not (least <= low < high <= most + 1 and low >= -(2**63) and high < 2**63):
         raise RuntimeError(
             f"Random integers from {low} up to {high} are an empty range, or too wide for {of}."
         )
     if high - low > 2**48:  # a remainder would favour the small ones
         stream = numpy_stream(*claim(generator, 1))
         return from_values(stream.integers(low, high, shape), of, device)
-    return _integers(
-        *claim(generator, math.prod(shape)), low, high, shape=shape, dtype=of, device=device
-    )
+    key, start = claim(generator, math.prod(shape))
+    return _integers(key, start, low, high, shape=shape, dtype=of, device=device)
 
 
 def rand(
@@ -215,21 +214,16 @@ def randint(
     **options: Unpack[Options],
 ) -> Tensor:
     """`randint(low=0, high, size)`: integers drawn evenly from `low` to `high - 1`."""
-    given: list[Any] = [*arguments, *[each for each in (low, high, size) if each is not None]]
-    if len(given) not in (2, 3):
+    for each in (low, high, size):
+        if each is not None:
+            arguments += (each,)
+    if len(arguments) not in (2, 3):
         raise TypeError("randint: needs (high, size) or (low, high, size).")
-    first, end, shape = given[0] if len(given) == 3 else 0, given[-2], given[-1]
+    first = operator.index(arguments[0]) if len(arguments) == 3 else 0
+    end, shape = operator.index(arguments[-2]), shapes.integers(arguments[-1])
     of = chosen_type(dtype, options, dtypes.int64)
-    return finished(
-        draw_integers(
-            shapes.integers(shape),
-            of,
-            chosen_device(options),
-            generator,
-            *shapes.integers((first, end)),
-        ),
-        **options,
-    )
+    drawn = draw_integers(shape, of, chosen_device(options), generator, first, end)
+    return finished(drawn, **options) if options else drawn
 
 
 def randint_like(
