@@ -75,8 +75,9 @@ def test_curves_are_plotted_now_or_later(capsys, monkeypatch, plot):
     with monkeypatch.context() as without:
         without.setitem(sys.modules, "matplotlib.figure", None)
         assert quick() == 0
-    advice = "pip install 'rushlight[plot]', and then rushlight train --resume runs/mlp-1.pt"
-    assert advice in capsys.readouterr().out
+    advice = "To draw the curves after that: rushlight train --resume runs/mlp-1.pt"
+    printed = capsys.readouterr().out
+    assert "Install the plot extra" in printed and advice in printed
     assert main(advice.split()[-3:]) == 0
     with Image.open("runs/mlp-1-curves.png") as curves:
         assert curves.width > curves.height

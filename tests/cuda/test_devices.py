@@ -290,7 +290,7 @@ rl.ones(1).cuda()
 @pytest.mark.parametrize(
     ("cupy", "advice"),
     [
-        ("None", "pip install 'rushlight[cuda]'"),
+        ("None", "Install the cuda extra"),
         (
             "types.SimpleNamespace(cuda=types.SimpleNamespace(runtime=runtime), __spec__=1)",
             "driver",

@@ -111,5 +111,5 @@ def test_bad_calls(tmp_path):
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboard", None)
     monkeypatch.delitem(sys.modules, "rushlight.utils.tensorboard")
-    with pytest.raises(ImportError, match=r"pip install 'rushlight\[tensorboard\]'"):
+    with pytest.raises(ImportError, match="Install the tensorboard extra"):
         importlib.import_module("rushlight.utils.tensorboard")

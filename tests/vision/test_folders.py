@@ -112,7 +112,7 @@ def test_without_pillow_digits_load_and_pictures_say_what_to_install(tmp_path):
         except ImportError as error:
             print(error)
     """)
-    assert printed == "784\nPictures need Pillow. Install it with: pip install 'rushlight[vision]'"
+    assert printed.startswith("784\nPictures need Pillow. Install the vision extra")
 
 
 def test_a_thread_waits_for_the_import_that_another_has_begun(tmp_path, monkeypatch):

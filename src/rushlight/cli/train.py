@@ -99,8 +99,8 @@ def run(args: argparse.Namespace) -> None:
     try:
         history.plot(curves := path.with_name(f"{path.stem}-curves.png"))
         print(f"Saved {curves}")
-    except ImportError:
-        print(f"For a plot of the curves: pip install 'rushlight[plot]', and then {resume}")
+    except ImportError as error:
+        print(f"{error}\nTo draw the curves after that: {resume}")
 
 
 def _device(name: str) -> rl.device:

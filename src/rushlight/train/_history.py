@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rushlight._engine.api import Tensor
+from rushlight._engine.core import extras
 from rushlight.serialization._atomic import open_atomic
 
 if TYPE_CHECKING:
@@ -82,12 +83,9 @@ class History(Mapping[str, list[Any]]):
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
         """Draw the loss and each metric by epoch: into the file `path`, or else on the screen."""
-        try:
-            from matplotlib.figure import Figure
-        except ImportError as error:
-            raise ImportError("Plots need matplotlib: pip install 'rushlight[plot]'") from error
+        figures = extras.require("matplotlib.figure", "plot", "Plots need matplotlib")
         if path is not None:
-            figure = self._draw(Figure)
+            figure = self._draw(figures.Figure)
             figure.savefig(path)
             return figure
         from matplotlib import pyplot

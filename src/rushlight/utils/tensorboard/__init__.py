@@ -1,15 +1,10 @@
-"""Writes logs for TensorBoard. Needs `pip install 'rushlight[tensorboard]'`."""
+"""Writes logs for TensorBoard. Needs the `tensorboard` extra."""
 
-try:
-    import PIL
-    import tensorboard
-except ImportError as error:
-    raise ImportError(
-        f"rushlight.utils.tensorboard needs the {error.name} package. Install it with: "
-        f"pip install 'rushlight[tensorboard]'",
-        name=error.name,
-    ) from error
+from rushlight._engine.core import extras as _extras
 
-from rushlight.utils.tensorboard.writer import SummaryWriter
+_extras.require("tensorboard", "tensorboard", "SummaryWriter needs the tensorboard package")
+_extras.require("PIL", "tensorboard", "SummaryWriter needs Pillow")
+
+from rushlight.utils.tensorboard.writer import SummaryWriter  # noqa: E402
 
 __all__ = ["SummaryWriter"]

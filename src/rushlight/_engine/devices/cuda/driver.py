@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
+from ...core import extras
 from ...core.errors import UnavailableError
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def _survey() -> tuple[int, str]:
     try:
         runtime = cupy().cuda.runtime
     except ImportError as error:
-        return 0, f"{error}. Install the cuda extra: pip install 'rushlight[cuda]'"
+        return 0, f"{error}. {extras.advice('cuda')}"
     try:
         count = runtime.getDeviceCount()
     except runtime.CUDARuntimeError as error:
