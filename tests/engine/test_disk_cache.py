@@ -51,6 +51,14 @@ def test_work_goes_on_where_no_cache_can_be_made(folder):
     assert built_and_read()[1] == 0
 
 
+def test_work_goes_on_for_a_user_without_a_home(monkeypatch):
+    for name in ("RUSHLIGHT_CACHE", "XDG_CACHE_HOME", "HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    disk_cache.write("key", b"code")
+    assert disk_cache.read("key") is None and not disk_cache.entries()
+
+
 def test_a_read_only_cache_is_still_read(folder, monkeypatch):
     def refuse(path, *arguments, **options):
         raise PermissionError(errno.EROFS, "Read-only file system", path)

@@ -18,7 +18,10 @@ _room: dict[Path, int] = {}
 
 
 def directory() -> Path:
-    return Path(os.environ.get("RUSHLIGHT_CACHE") or platformdirs.user_cache_dir("rushlight"))
+    try:
+        return Path(os.environ.get("RUSHLIGHT_CACHE") or platformdirs.user_cache_dir("rushlight"))
+    except RuntimeError:  # a user without a home, as in some containers, keeps nothing
+        return Path(os.devnull)
 
 
 def _path(key: str) -> Path:
