@@ -3,14 +3,31 @@
 import os as _os
 import typing as _typing
 
-from rushlight import _lazy, accelerator, autograd, backends, cuda, nn, optim, utils, version
 from rushlight._engine.api import *
-from rushlight._version import __version__
-from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled
-from rushlight.serialization import load, save
+from rushlight._version import __version__ as __version__
+from rushlight.autograd.anomaly_mode import (
+    is_anomaly_check_nan_enabled as is_anomaly_check_nan_enabled,
+)
+from rushlight.autograd.anomaly_mode import is_anomaly_enabled as is_anomaly_enabled
+from rushlight.serialization import load as load
+from rushlight.serialization import save as save
+
+from . import _lazy, accelerator, autograd, backends, cuda, nn, optim, utils, version
 
 if _typing.TYPE_CHECKING:
-    from rushlight import (
+    from rushlight.amp import GradScaler as GradScaler
+    from rushlight.amp import autocast as autocast
+    from rushlight.amp import get_autocast_cpu_dtype as get_autocast_cpu_dtype
+    from rushlight.amp import get_autocast_dtype as get_autocast_dtype
+    from rushlight.amp import get_autocast_gpu_dtype as get_autocast_gpu_dtype
+    from rushlight.amp import is_autocast_cpu_enabled as is_autocast_cpu_enabled
+    from rushlight.amp import is_autocast_enabled as is_autocast_enabled
+    from rushlight.amp import set_autocast_dtype as set_autocast_dtype
+    from rushlight.amp import set_autocast_enabled as set_autocast_enabled
+    from rushlight.func import vmap as vmap
+    from rushlight.train import fit as fit
+
+    from . import (
         amp,
         compiler,
         distributed,
@@ -26,19 +43,6 @@ if _typing.TYPE_CHECKING:
         train,
         vision,
     )
-    from rushlight.amp import (
-        GradScaler,
-        autocast,
-        get_autocast_cpu_dtype,
-        get_autocast_dtype,
-        get_autocast_gpu_dtype,
-        is_autocast_cpu_enabled,
-        is_autocast_enabled,
-        set_autocast_dtype,
-        set_autocast_enabled,
-    )
-    from rushlight.func import vmap
-    from rushlight.train import fit
 
 _lazy.watch(
     __name__,

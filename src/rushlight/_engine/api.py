@@ -1,42 +1,22 @@
 """The engine's public names. The packages above it use these, and `rushlight` passes them on."""
 
-from math import e, inf, nan, pi
+import math as _math
 
-from .core.device import device
-from .core.dtypes import (
-    bfloat16,
-    dtype,
-    finfo,
-    float16,
-    float32,
-    float64,
-    iinfo,
-    int8,
-    int16,
-    int32,
-    int64,
-    promote_types,
-    uint8,
-)
-from .core.dtypes import bool_ as bool
-from .core.errors import OutOfMemoryError
-from .core.memory_format import (
-    channels_last,
-    channels_last_3d,
-    contiguous_format,
-    memory_format,
-    preserve_format,
-)
-from .core.shapes import Size
+from .core import dtypes as _dtypes
+from .core.device import device as device
+from .core.dtypes import *
+from .core.errors import OutOfMemoryError as OutOfMemoryError
+from .core.memory_format import *
+from .core.shapes import Size as Size
 from .tensor import methods as _methods
-from .tensor.compiling import compile
+from .tensor.compiling import compile as compile
 from .tensor.defaults import *
-from .tensor.dispatch import composite
+from .tensor.dispatch import composite as composite
 from .tensor.dlpack import *
 from .tensor.exchange import *
-from .tensor.history import detach
+from .tensor.history import detach as detach
 from .tensor.legacy import *
-from .tensor.ops import linalg
+from .tensor.ops import linalg as linalg
 from .tensor.ops.algebra import *
 from .tensor.ops.arithmetic import *
 from .tensor.ops.closeness import *
@@ -75,9 +55,12 @@ from .tensor.ops.triangles import *
 from .tensor.ops.trigonometry import *
 from .tensor.printing import *
 from .tensor.settings import *
-from .tensor.state import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
-from .tensor.tensor import Tensor, is_tensor
+from .tensor.state import *
+from .tensor.tensor import Tensor as Tensor
+from .tensor.tensor import is_tensor as is_tensor
 from .tensor.untyped_storage import *
 
+e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
+bool = _dtypes.bool_
 half, float, double = float16, float32, float64
 short, int, long = int16, int32, int64

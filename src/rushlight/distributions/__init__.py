@@ -1,7 +1,6 @@
 """Probability distributions whose parameters, samples and densities are tensors."""
 
 from rushlight import _lazy
-from rushlight.distributions import constraints, utils
 from rushlight.distributions.bernoulli import Bernoulli
 from rushlight.distributions.beta import Beta
 from rushlight.distributions.categorical import Categorical
@@ -15,6 +14,8 @@ from rushlight.distributions.laplace import Laplace
 from rushlight.distributions.multivariate_normal import MultivariateNormal
 from rushlight.distributions.normal import Normal
 from rushlight.distributions.uniform import Uniform
+
+from . import constraints, utils
 
 __all__ = [
     "Bernoulli",

@@ -23,6 +23,13 @@ from rushlight.multiprocessing._spawn import (
     spawn,
 )
 
+__all__ = [
+    "Manager", "ProcessContext", "ProcessException", "ProcessExitedException",
+    "ProcessRaisedException", "cpu_count", "current_process", "freeze_support",
+    "get_all_start_methods", "get_context", "get_start_method", "set_sharing_strategy",
+    "set_start_method", "spawn",
+]  # fmt: skip
+
 
 def set_sharing_strategy(new_strategy: str) -> None:
     """A hint. A loader's workers send their batches through pipes."""

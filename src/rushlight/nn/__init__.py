@@ -2,7 +2,6 @@
 
 import typing as _typing
 
-from rushlight.nn import attention, functional, init, modules, parameter, utils
 from rushlight.nn.modules.activation import *
 from rushlight.nn.modules.attention import *
 from rushlight.nn.modules.batchnorm import *
@@ -25,8 +24,12 @@ from rushlight.nn.modules.rnn_cell import *
 from rushlight.nn.modules.sparse import *
 from rushlight.nn.modules.transformer import *
 from rushlight.nn.modules.transformer_layer import *
-from rushlight.nn.parameter import Buffer, Parameter
+from rushlight.nn.parameter import Buffer as Buffer
+from rushlight.nn.parameter import Parameter as Parameter
+
+from . import attention, functional, init, modules, parameter, utils
 
 if _typing.TYPE_CHECKING:
-    from rushlight.nn import parallel
-    from rushlight.nn.parallel import DataParallel
+    from rushlight.nn.parallel import DataParallel as DataParallel
+
+    from . import parallel

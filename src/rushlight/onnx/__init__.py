@@ -9,3 +9,8 @@ from rushlight.onnx._export import (
     is_in_onnx_export,
 )
 from rushlight.onnx._import import load, supported_operators
+
+__all__ = [
+    "Dim", "ExportError", "ONNXProgram", "TrainingMode", "export", "is_in_onnx_export", "load",
+    "supported_operators",
+]  # fmt: skip

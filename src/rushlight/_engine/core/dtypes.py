@@ -8,6 +8,11 @@ from typing import Any
 
 import numpy as np
 
+__all__ = [
+    "bfloat16", "dtype", "finfo", "float16", "float32", "float64", "iinfo", "int16", "int32",
+    "int64", "int8", "promote_types", "uint8",
+]  # fmt: skip
+
 
 class Kind(enum.IntEnum):
     """A category of element types. A higher kind wins a promotion."""

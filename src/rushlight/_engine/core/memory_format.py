@@ -7,6 +7,10 @@ import enum
 from .errors import ShapeError
 from .shapes import Ints, channels_last_order
 
+__all__ = [
+    "channels_last", "channels_last_3d", "contiguous_format", "memory_format", "preserve_format",
+]  # fmt: skip
+
 
 class memory_format(enum.Enum):
     """How to arrange a new tensor's dimensions, as its strides will show."""

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from .autocast import Autocast
     from .batching import Batching
 
+__all__ = ["enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled"]
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 

@@ -1,6 +1,5 @@
 """The layers, one family to a file."""
 
-from rushlight.nn.modules import utils
 from rushlight.nn.modules.activation import *
 from rushlight.nn.modules.attention import *
 from rushlight.nn.modules.batchnorm import *
@@ -21,3 +20,5 @@ from rushlight.nn.modules.rnn_cell import *
 from rushlight.nn.modules.sparse import *
 from rushlight.nn.modules.transformer import *
 from rushlight.nn.modules.transformer_layer import *
+
+from . import utils

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -192,5 +192,6 @@ def take_along_dim(
 @tensor_methods
 class RearrangingMethods:
     flip, flipud, fliplr, rot90, roll = flip, flipud, fliplr, rot90, roll
-    repeat, tile, repeat_interleave = repeat, tile, repeat_interleave
+    repeat, tile = repeat, tile
+    repeat_interleave: Callable[..., Tensor] = repeat_interleave  # mypy binds no optional `self`
     take, take_along_dim = take, take_along_dim
