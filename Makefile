@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint bench gpu
+.PHONY: run test lint docs bench gpu
 
 run: $(VENV)/has-rushlight
 	$(BIN)/rushlight train $(ARGS)
@@ -16,6 +16,9 @@ lint: $(VENV)/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy src
 	$(BIN)/lint-imports
+
+docs: $(VENV)/has-docs
+	$(BIN)/python scripts/build_reference.py build/reference
 
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
