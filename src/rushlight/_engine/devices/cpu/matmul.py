@@ -82,7 +82,7 @@ def multiply_block(
     """Multiply (rows, depth) by (depth, columns) on the current thread. See `multiply`."""
     plain: dict[str, Amount] = {"a_depth": 1, "row_table": 0, "segments": 1, "addend": 0}
     plain |= {"segment_table": _NO_SEGMENTS.ctypes.data, "addend_row": 0}
-    plain |= {"accumulate": 0, "skip_addend": 0}
+    plain |= {"accumulate": 0, "skip_addend": 0, "coming": 0, "coming_row": 0}
     plain |= {"a": a.address, "a_row": a.pitch, "b": b.address, "b_row": b.pitch, "panel": panel}
     plain |= {"out": out.address, "out_row": out.pitch}
     plain |= dict(zip(("rows", "run", "columns"), size, strict=True))
@@ -195,6 +195,10 @@ class _Product:
                     b + depth.start * (self.unit * b_row) + panel.start * b_column, b_row
                 )
                 if self.packs_b:
+                    if b_column == 1:
+                        is_last = self.column_step == width
+                        ahead = self.depth_step * self.unit * b_row if is_last else width
+                        options |= {"coming": right.address + ahead, "coming_row": b_row}
                     right = self._packed(right.address, self.b_strides, (count, panel.size), width)
                 if addend is not None and self.step.addend:
                     options["addend_row"] = pitch = self.step.addend.strides[-2]

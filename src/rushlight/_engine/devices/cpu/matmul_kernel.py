@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...core.dtypes import dtype, int64
 from ...kernels.jit import kernel
 from ...kernels.language import Kernel
-from ...kernels.memory import Pointer, Variable
+from ...kernels.memory import Pointer
 from ...kernels.target import Target
 from ...kernels.values import Value, add_pair_products, fma, minimum, transposed, where
 from .caches import LINE_BYTES
@@ -38,7 +38,8 @@ def multiply(k: Kernel, of: dtype, pairs: bool, most_rows: int, streams_a: bool)
     `i * a_row`. Its depth is `segments` runs of `run` elements `a_depth` apart, and segment `j`
     starts at `segment_table[j]`. The rows of `b`, `out` and `addend` are contiguous.
     With `pairs`, the bits of each element of `a` and `b` are two bfloat16. With `streams_a`,
-    `a` comes from memory in one segment, and each tile fetches the rows of the next.
+    `a` comes from memory in one segment, and each tile fetches the rows of the next. Unless it is
+    null, `coming` is the next panel to be packed, with rows `coming_row` apart.
     """
     lanes, add_product = k.target.lanes(of), add_pair_products if pairs else fma
     family = [tile._replace(rows=min(tile.rows, most_rows)) for tile in tiles(k.target)]
@@ -89,7 +90,7 @@ def _panel(
                 (out + (number + tile.rows) * out_row + at).prefetch()
         sums = [[k.variable(0, of, lanes) for _ in masks] for _ in numbers]
         b = k.variable((k.pointer("b", of) + left).address)
-        ahead, ahead_step = _look_ahead(k, of, top, tile)
+        ahead = _LookAhead(k, of, top, tile)
         with k.loop(k.argument("segments")) as segment:
             offset = k.variable(k.pointer("segment_table", int64)[segment])
             with k.loop(k.argument("run")):
@@ -102,8 +103,7 @@ def _panel(
                     turn = (offset.value & (MOST_ROWS - 1)) + tile.rows
                     (starts[0] + (turn * k.argument("a_row") + offset.value)).prefetch()
                 else:
-                    k.pointer_to(ahead.value, of).prefetch()
-                    ahead.value += ahead_step
+                    ahead.advance()
                 offset.value += k.argument("a_depth")
                 b.value += k.argument("b_row") * of.itemsize
         with k.when(addend != 0):
@@ -117,13 +117,38 @@ def _panel(
                 (row + at * lanes).store(total.value, mask)
 
 
-def _look_ahead(k: Kernel, of: dtype, top: Value, tile: Tile) -> tuple[Variable, Value]:
-    """An address to prefetch, and its step. If `a` is dense, tiles sweep what comes next of it."""
-    rows, run, a_row, a_depth = k.arguments("rows", "run", "a_row", "a_depth")
-    by_rows, by_columns = a_row == run, (a_row == 1) & (a_depth == rows)
-    start = where(by_rows | by_columns, (top + where(by_rows, tile.rows, rows)) * run, 0)
-    step = (by_rows | by_columns).to(int64) * (tile.rows * of.itemsize)
-    return k.variable((k.pointer("a", of) + start).address), step
+class _LookAhead:
+    """Sweeps what is needed next into the cache: more of `a` if that is dense, or else `coming`.
+
+    The tiles share `coming` evenly, since a burst of fetches would hold up the loads of `b`. A
+    small tile has no time for the arithmetic that this takes.
+    """
+
+    _ROW_BITS = 8
+    """A row of the widest panel has 2 ** 8 bytes."""
+
+    def __init__(self, k: Kernel, of: dtype, top: Value, tile: Tile) -> None:
+        rows, run, a_row, a_depth = k.arguments("rows", "run", "a_row", "a_depth")
+        by_rows, by_columns = a_row == run, (a_row == 1) & (a_depth == rows)
+        is_dense, row_bytes = by_rows | by_columns, 1 << self._ROW_BITS
+        next_of_a = where(is_dense, (top + where(by_rows, tile.rows, rows)) * run, 0)
+        self.start = (k.pointer("a", of) + next_of_a).address
+        self.step = is_dense.to(int64) * (tile.rows * of.itemsize)
+        self.swept, self.gap = k.variable(0), None
+        if tile.vectors * k.target.vector_bytes == row_bytes:
+            fetches = ~is_dense & (k.argument("coming") != 0)
+            share = minimum((rows + row_bytes * tile.rows) // rows, LINE_BYTES)
+            self.start = where(fetches, k.argument("coming"), self.start)
+            self.step = where(fetches, share, self.step)
+            self.gap = where(fetches, k.argument("coming_row") * of.itemsize - row_bytes, 0)
+            self.swept.value = where(fetches, top // tile.rows * run * share, 0)
+
+    def advance(self) -> None:
+        address = self.start + (swept := self.swept.value)
+        if self.gap is not None:
+            address += (swept >> self._ROW_BITS) * self.gap
+        swept.k.pointer_to(address, int64).prefetch()
+        self.swept.value += self.step
 
 
 def _row_starts(k: Kernel, a: Pointer, numbers: list[Value]) -> list[Pointer]:
