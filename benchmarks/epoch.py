@@ -46,7 +46,11 @@ def epoch(options):
     if any(each.failed for each in runners):
         return False
     rows = [
-        (each.contender.label, milliseconds(each.seconds), f"{runners[-1].seconds / each.seconds:.2f}x")
+        (
+            each.contender.label,
+            milliseconds(each.seconds),
+            f"{runners[-1].seconds / each.seconds:.2f}x",
+        )
         for each in runners
     ]
     print_table("epoch", ("contender", "epoch, ms", "vs PyTorch"), rows)

@@ -12,6 +12,8 @@ from .indexing import fold_counting_indices
 from .inlining import inline, renamed
 from .merging import merge_loops
 from .narrow_rows import turn_narrow_rows
+from .ordering import count_users
+from .summed_products import join_summed_products
 from .tiling import tile
 
 
@@ -20,7 +22,7 @@ def fuse(steps: list[Step], tiled: bool = True) -> list[Step]:
         return steps
     if not _share_data(steps):
         return prune(steps)
-    steps = prune(inline(_skip_copies(prune(steps))))
+    steps = prune(inline(join_summed_products(_skip_copies(prune(steps)))))
     if (folded := list(map(fold_counting_indices, steps))) != steps:
         steps = prune(inline(folded))
     steps = prune(merge_loops(steps))
@@ -29,9 +31,7 @@ def fuse(steps: list[Step], tiled: bool = True) -> list[Step]:
 
 def _share_data(steps: list[Step]) -> bool:
     """Whether any step reads a buffer that another one uses."""
-    users = collections.Counter(
-        x for step in steps for x in step.buffers_read | step.buffers_written
-    )
+    users = count_users(steps)
     return any(users[buffer] > 1 for step in steps for buffer in step.buffers_read)
 
 

@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Iterable
 
 from ..kernels.expressions import Buffer
 from ..kernels.steps import Step
+
+
+def count_users(steps: Iterable[Step]) -> collections.Counter[Buffer]:
+    """For each buffer, how many of the steps read or write it."""
+    return collections.Counter(
+        x for step in steps for x in step.buffers_read | step.buffers_written
+    )
 
 
 class Footprint:

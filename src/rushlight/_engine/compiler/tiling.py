@@ -7,14 +7,13 @@ without a kernel for each combination.
 
 from __future__ import annotations
 
-import collections
 import math
 
 from ..core.shapes import ceil_div, replaced
 from ..kernels.expressions import Buffer, Number, Positions, Sliding, View, load
 from ..kernels.nested import Tiles
 from ..kernels.steps import Combine, Loop, Step, Store
-from .ordering import Footprint
+from .ordering import Footprint, count_users
 
 _TILE_BYTES = 400 << 10
 """How much a step should touch in one tile."""
@@ -119,7 +118,7 @@ class _Chain:
         size = self.units_per_tile(self.units, self.widest) if len(steps) > 1 else None
         if size is None:
             return steps + self.waiting
-        here = _count_users(steps)
+        here = count_users(steps)
         private = {
             buffer: Buffer(extent // self.units * size, private=True)
             for buffer in self.footprint.written
@@ -170,16 +169,10 @@ def _total(step: Step, view: View, tiles: int, partials: dict[View, View]) -> Lo
     return Loop([Store(target, load(rows), combine)], step.origins)
 
 
-def _count_users(steps: list[Step]) -> collections.Counter[Buffer]:
-    return collections.Counter(
-        each for step in steps for each in step.buffers_read | step.buffers_written
-    )
-
-
 def tile(steps: list[Step], threads: int) -> list[Step]:
     if len(steps) < 2 or all(step.traffic < _LEAST_BYTES for step in steps):
         return steps
-    cuts, users = [_Cut.of(step) for step in steps], _count_users(steps)
+    cuts, users = [_Cut.of(step) for step in steps], count_users(steps)
 
     def feeds_a_tile(at: int, cut: _Cut) -> bool:
         """Whether the next step to use this one's data could share its tiles."""

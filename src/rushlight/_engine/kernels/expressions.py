@@ -177,6 +177,10 @@ def _identity(x: Value) -> Value:
     return x
 
 
+def _add(x: Value, y: Value) -> Value:
+    return x + y
+
+
 def _multiply(x: Value, y: Value) -> Value:
     return x * y
 
@@ -186,7 +190,8 @@ def _advance(offset: Value, index: Value, extent: Value, stride: Value) -> Value
     return offset + (index + negative * extent) * stride
 
 
-IDENTITY, MULTIPLY, ADVANCE = Rule(_identity, cost=0), Rule(_multiply), Rule(_advance)
+IDENTITY, ADVANCE = Rule(_identity, cost=0), Rule(_advance)
+ADD, MULTIPLY = Rule(_add), Rule(_multiply)
 
 
 def load(view: View) -> Expr:

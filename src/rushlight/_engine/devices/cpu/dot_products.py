@@ -67,13 +67,17 @@ def dot_products(k: Kernel, of: dtype, height: int, width: int, has_addend: bool
         by_rows = [column_sums[at].value for at in range(height) for column_sums in sums]
         for at, vector in enumerate(_lane_sums(by_rows)):
             totals[at * lanes] = vector
-        fitting = k.first_lanes(minimum(columns - left, width), size := 1 << (width - 1).bit_length())
+        fitting = k.first_lanes(
+            minimum(columns - left, width), size := 1 << (width - 1).bit_length()
+        )
         with k.loop(minimum(rows - top, height)) as row:
             result = (totals + row * width).load(size, fitting)
             if has_addend:
                 addend = k.pointer("addend", of) + (top + row) * k.argument("addend_row") + left
                 result += addend.load(size, fitting)
-            (k.pointer("out", of) + (top + row) * k.argument("out_row") + left).store(result, fitting)
+            (k.pointer("out", of) + (top + row) * k.argument("out_row") + left).store(
+                result, fitting
+            )
 
 
 def _row_pitch(step: Contraction) -> int | None:

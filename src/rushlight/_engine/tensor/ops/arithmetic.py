@@ -10,7 +10,7 @@ from ...core.dtypes import Kind
 from ...core.errors import DTypeError
 from ...core.layout import Layout, result_type
 from ...kernels import maths
-from ...kernels.expressions import MULTIPLY, Expr, Rule, View
+from ...kernels.expressions import ADD, MULTIPLY, Expr, Rule, View
 from ...kernels.values import Value, fma, intrinsic, unify
 from ...kernels.values import where as select
 from ..dispatch import Settings, composite
@@ -27,9 +27,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-@elementwise()
-def _add(x: Value, y: Value) -> Value:
-    return x + y
+_add = Elementwise(ADD.function)
 
 
 def _refuse_booleans(operands: Iterable[Layout | None]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from ...core import dtypes, shapes
-from ...kernels.expressions import MULTIPLY, Expr, Rule, View, load
+from ...kernels.expressions import ADD, MULTIPLY, Expr, Rule, View, load
 from ...kernels.steps import Combine, Loop, Step, Store
 from ...kernels.target import host
 from ...kernels.templates import Contraction
@@ -82,7 +82,7 @@ class Product:
 
     def _finish(self, out: View, sums: View, addend: View | None) -> None:
         terms = [load(each.expanded(out.shape)).to(self.dtype) for each in (sums, addend) if each]
-        total = Expr(self.dtype, tuple(terms), rule=Rule(Value.__add__)) if addend else terms[0]
+        total = Expr(self.dtype, tuple(terms), rule=ADD) if addend else terms[0]
         self.steps.append(Loop([Store(out, total.to(out.dtype))]))
 
     def _by_register_tiles(self, out: View, a: View, b: View, addend: View | None) -> None:
