@@ -32,8 +32,10 @@ class Epoch(Job):
             optimizer.step()
             return loss
 
-        def by_hand(step=fw.compile(step) if contender.compiled else step):
-            return fw.tensor(sum(step(*batch).item() for batch in loader) / len(loader))
+        run = fw.compile(step) if contender.compiled else step
+
+        def by_hand():
+            return fw.tensor(sum(run(*batch).item() for batch in loader) / len(loader))
 
         return by_fit if contender.by_fit else by_hand
 

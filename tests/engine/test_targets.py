@@ -41,7 +41,7 @@ def test_a_target_that_cannot_run_is_refused():
 def test_every_kernel_of_a_training_step_compiles_for_neon(tmp_path):
     code = """
         from engine.training import trainer
-        from rushlight._engine.compiler.program import Program
+        from rushlight._engine.compiler.cpu_program import CpuProgram
         from rushlight._engine.devices.cpu.threads import Pool
         from rushlight._engine.kernels import jit
 
@@ -50,7 +50,7 @@ def test_every_kernel_of_a_training_step_compiles_for_neon(tmp_path):
             return jit.Routine(name, 0, tuple(parameters), None)
 
         jit.llvm.get_process_triple = lambda: "aarch64-unknown-linux-gnu"
-        jit._link, Program.run = inspect, lambda self, arguments: None
+        jit._link, CpuProgram.run = inspect, lambda self, arguments: None
         Pool._serve = lambda *arguments: None
         trainer(rl.compile)(24)
     """

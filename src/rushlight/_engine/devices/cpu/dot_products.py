@@ -40,7 +40,7 @@ def _lane_sums(vectors: list[Value]) -> list[Value]:
 def dot_products(k: Kernel, of: dtype, height: int, width: int, has_addend: bool) -> None:
     """`out[i, j] = a[i] . b[j]`, in tiles. Past the last row or column, a tile repeats it."""
     lanes, (rows, columns, depth) = k.target.lanes(of), k.arguments("rows", "columns", "depth")
-    totals = k.array(of, round_up(height * width, lanes))
+    totals, size = k.array(of, round_up(height * width, lanes)), 1 << (width - 1).bit_length()
     with k.loop(columns, step=width) as left, k.loop(rows, step=height) as top:
         down = [minimum(rows - 1, top + at) for at in range(height)]
         across = [minimum(columns - 1, left + at) for at in range(width)]
@@ -67,17 +67,13 @@ def dot_products(k: Kernel, of: dtype, height: int, width: int, has_addend: bool
         by_rows = [column_sums[at].value for at in range(height) for column_sums in sums]
         for at, vector in enumerate(_lane_sums(by_rows)):
             totals[at * lanes] = vector
-        fitting = k.first_lanes(
-            minimum(columns - left, width), size := 1 << (width - 1).bit_length()
-        )
-        with k.loop(minimum(rows - top, height)) as row:
-            result = (totals + row * width).load(size, fitting)
+        fitting = k.first_lanes(minimum(columns - left, width), size)
+        with k.loop(minimum(rows - top, height)) as below:
+            result, i = (totals + below * width).load(size, fitting), top + below
             if has_addend:
-                addend = k.pointer("addend", of) + (top + row) * k.argument("addend_row") + left
+                addend = k.pointer("addend", of) + i * k.argument("addend_row") + left
                 result += addend.load(size, fitting)
-            (k.pointer("out", of) + (top + row) * k.argument("out_row") + left).store(
-                result, fitting
-            )
+            (k.pointer("out", of) + i * k.argument("out_row") + left).store(result, fitting)
 
 
 def _row_pitch(step: Contraction) -> int | None:

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ...core import dtypes
 from ...core.dtypes import dtype, int64
-from ...kernels.expressions import ADVANCE, MULTIPLY, Rule
+from ...kernels.body import OTHER, UNIT, Kind, Node, Output
+from ...kernels.expressions import ADVANCE, MULTIPLY
 from ...kernels.jit import kernel
 from ...kernels.language import Kernel
 from ...kernels.memory import Pointer, Variable
@@ -20,7 +21,6 @@ from ...kernels.steps import Combine
 from ...kernels.values import Value, fma, fold_lanes, minimum, transposed, where
 from .picks import Picks
 
-ZERO, UNIT, OTHER = range(3)
 BLOCK_ROWS = 16
 SHORT_ROW = 1024
 """Up to here, each lane's share of a row is so few terms that it is summed in their own type."""
@@ -35,31 +35,11 @@ _OUTER, _ROW, _LANE = 1, 2, 4
 class Operand(NamedTuple):
     """A source or a target. Operands with equal strides share a `walk`."""
 
-    kind: Literal["memory", "number", "position"]
+    kind: Kind
     dtype: dtype
     walk: int
     leads: bool = False
     """Whether it is the one to prefetch its buffer, as no other operand on that is further on."""
-
-
-class Node(NamedTuple):
-    """An `Expr` with numbers in place of references."""
-
-    dtype: dtype
-    inputs: tuple[int, ...]
-    operand: int | None = None
-    rule: Rule | None = None
-
-
-class Output(NamedTuple):
-    """A `Store` with numbers in place of references. A reduction adds to accumulators in memory."""
-
-    operand: int
-    value: int
-    combine: Combine | None = None
-    offset: int | None = None
-    is_final: bool = False
-    """Whether a reduction is complete in registers, and is stored like any other value."""
 
 
 class Nest(NamedTuple):
@@ -71,6 +51,8 @@ class Nest(NamedTuple):
     outputs: tuple[Output, ...]
     has_short_sums: bool = False
     """Whether the rows that are summed are no longer than `SHORT_ROW`."""
+    final: tuple[Output, ...] = ()
+    """The reductions that are complete in registers. The others add to accumulators in memory."""
 
 
 class _Place(NamedTuple):
@@ -422,7 +404,7 @@ class _Writer:
                 self.scatter_in_turn(target, offsets, value, output.combine)
                 return
             target += place.known[output.offset]
-        if output.combine and not output.is_final:
+        if output.combine and output not in self.nest.final:
             running = self.load(place, operand, target)
             value = output.combine(running, value.to(running.dtype))
         along_lanes = self.pattern(operand)[-1]

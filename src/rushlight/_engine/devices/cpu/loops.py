@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
 
 from ...core import shapes
 from ...core.dtypes import dtype
 from ...core.shapes import Ints, ceil_div, round_up
-from ...kernels.expressions import Expr, Number, Positions, Sliding, View
+from ...kernels.body import OTHER, UNIT, Body, Node, Output, kind_of
+from ...kernels.expressions import Number, Sliding, View
 from ...kernels.steps import Combine, Loop, Step
 from . import caches, loop_kernel
-from .loop_kernel import OTHER, SHORT_ROW, UNIT, Nest, Node, Operand, Output
+from .loop_kernel import SHORT_ROW, Nest, Operand
 from .schedule import Affine, Amount, Block, Schedule
 
 _CHUNK_WORK = 1 << 17
@@ -27,39 +27,34 @@ class _Walker:
     """A loop with its dimensions sorted and merged, ready to be called on any block of them."""
 
     def __init__(self, s: Schedule, loop: Loop, chunks: int) -> None:
-        self.s = s
-        loaded = list({node.view: None for node in loop.nodes if node.view})
-        self.views, self.first_output = [*loaded, *loop.writes], len(loaded)
+        self.s, body = s, Body(loop)
+        self.views, self.first_output = body.views, body.first_output
         self.shape, self.strides = _arrange(loop, self.views)
         self.walks = list(dict.fromkeys(self.strides))
         self.addresses = [s.address(view) for view in self.views]
 
         leading = {view.base: view for view in sorted(self.views, key=lambda x: x.offset)}
         operands = [
-            Operand(_kind(view), view.dtype, self.walks.index(strides), leading[view.base] is view)
+            Operand(
+                kind_of(view), view.dtype, self.walks.index(strides), leading[view.base] is view
+            )
             for view, strides in zip(self.views, self.strides, strict=True)
         ]
-        numbered: dict[Node, int] = {}  # equal nodes get one number, and are computed once
-        number: dict[Expr, int] = {}
-        self.checks: dict[str, Amount] = {}
-        for expr in loop.nodes:
-            operand = loaded.index(expr.view) if expr.view else None
-            node = Node(expr.dtype, tuple([number[x] for x in expr.operands]), operand, expr.rule)
-            number[expr] = numbered.setdefault(node, len(numbered))
-            if expr.check:
-                self.checks[f"check{number[expr]}"] = s.number_check(expr.check)
-        patterns, outputs = tuple(map(_pattern, self.walks)), []
-        for at, store in enumerate(loop.stores, self.first_output):
-            offset = number[store.offset] if store.offset else None
-            is_final = store.is_reduction and self._fits_registers(at, patterns, chunks)
-            outputs.append(Output(at, number[store.value], store.combine, offset, is_final))
-            if store.combine and store.is_reduction and not is_final:
-                accumulator = store.combine.accumulator(store.view.dtype)
-                operands[at] = operands[at]._replace(dtype=accumulator)
+        self.checks = {f"check{at}": s.number_check(check) for at, check in body.checks.items()}
+        patterns, final = tuple(map(_pattern, self.walks)), []
+        for output in body.outputs:
+            if output.combine and output.offset is None:
+                if self._fits_registers(at := output.operand, patterns, chunks):
+                    final.append(output)
+                else:
+                    accumulator = output.combine.accumulator(operands[at].dtype)
+                    operands[at] = operands[at]._replace(dtype=accumulator)
         written = zip(loop.stores, self.strides[self.first_output :], strict=True)
         sums_rows = any(x.combine is Combine.SUM and not strides[-1] for x, strides in written)
         has_short_sums = sums_rows and self.shape[-2] > 1 and self.shape[-1] <= SHORT_ROW
-        self.nest = Nest(patterns, tuple(operands), tuple(numbered), tuple(outputs), has_short_sums)
+        self.nest = Nest(
+            patterns, tuple(operands), body.nodes, body.outputs, has_short_sums, tuple(final)
+        )
 
     def _fits_registers(self, operand: int, patterns: Sequence[Ints], chunks: int) -> bool:
         """Whether the kernel meets all terms of each result in one go, and can store it at once."""
@@ -111,7 +106,9 @@ def schedule_loop(s: Schedule, loop: Loop) -> None:
     chunks = count_chunks(s, loop)
     walker = _Walker(s, loop, chunks)
     reductions = [
-        x for x in walker.nest.outputs if x.combine and x.offset is None and not x.is_final
+        x
+        for x in walker.nest.outputs
+        if x.combine and x.offset is None and x not in walker.nest.final
     ]
     if reductions:
         _schedule_reduction(walker, reductions, chunks)
@@ -242,9 +239,3 @@ def _pattern(strides: Ints) -> Ints:
     return tuple(
         [OTHER if x == UNIT and dim < first_special else x for dim, x in enumerate(pattern)]
     )
-
-
-def _kind(view: View) -> Literal["memory", "number", "position"]:
-    if isinstance(view.base, Number):
-        return "number"
-    return "position" if isinstance(view.base, Positions) else "memory"
