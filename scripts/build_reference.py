@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import sys
+import warnings
 from pathlib import Path
 
 import pdoc
@@ -45,6 +46,7 @@ def main(folder):
         if name.endswith("_") and inspect.isfunction(method):
             vars(method).pop("__wrapped__", None)  # or `exp_` would get the docstring of `exp`
     pdoc.doc.safe_eval_type = lambda hint, *_: AsWritten(hint) if isinstance(hint, str) else hint
+    warnings.filterwarnings("ignore", ".*type annotation")  # those of private attributes
     pdoc.render.configure(docformat="markdown", show_source=False)
     pdoc.pdoc("rushlight", output_directory=folder)
     print(f"Open {folder / 'index.html'}")

@@ -14,15 +14,20 @@ from rushlight.vision.idx import IdxError
 _COMMANDS = {"train": train, "predict": predict, "run": run, "info": info}
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command that `argv` names, and return its exit status."""
+def new_parser() -> argparse.ArgumentParser:
+    """The parser of all commands."""
     parser = argparse.ArgumentParser(prog="rushlight", description="Train neural networks.")
     parser.add_argument("--version", action="version", version=f"rushlight {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
         summary = module.__doc__
         module.add_options(commands.add_parser(name, help=summary, description=summary))
-    args = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command that `argv` names, and return its exit status."""
+    args = new_parser().parse_args(argv)
     status = _run(args)
     if status and has_company():
         end_job(status)
