@@ -29,6 +29,7 @@ MEASUREMENTS = {
     "onnx_minilm": onnx_minilm,
     "softmax_by_hand": softmax_by_hand,
     "matmul": machine.matmul,
+    "peak_share": machine.peak_share,
     "import": machine.imports,
 }
 

@@ -1,13 +1,16 @@
-"""Measurements that are not training steps: matmul against FMA peak, and import time."""
+"""Measurements without a race: products against FMA peak, and import time."""
 
 import compileall
 import importlib.util
+import statistics
 import subprocess
 import sys
 import timeit
 from functools import partial
 
-from benchmarks.report import print_table
+from benchmarks.catalogue import RUSHLIGHT
+from benchmarks.report import milliseconds, print_table
+from benchmarks.worker import Training
 
 TIME_IMPORT = "from time import perf_counter as now; t = now(); import {}; print(now() - t)"
 
@@ -29,6 +32,44 @@ def matmul(options):
                 speed = max(speed, 2e-9 * size**3 / min(timeit.repeat(product, number=1, repeat=4)))
             rows.append((threads, size, round(speed), round(peak), f"{speed / peak:.1%}"))
     print_table("matmul", ("threads", "size", "GFLOP/s", "FMA peak", "share"), rows)
+    return True
+
+
+def _multiplied(steps):
+    """The FLOPs of the matrix products among a program's steps."""
+    from rushlight._engine.kernels.nested import Repeat, Tiles
+    from rushlight._engine.kernels.templates import Contraction
+
+    total = 0
+    for step in steps:
+        if isinstance(step, Tiles):
+            total += step.count * _multiplied(step.body) + _multiplied(step.last)
+        elif isinstance(step, Repeat):
+            total += step.times * step.parts * _multiplied(step.body)
+        elif isinstance(step, Contraction):
+            total += step.flops
+    return total
+
+
+def peak_share(options):
+    """Print the share of FMA peak that a whole compiled step reaches, counting its products alone.
+
+    Step and peak are medians of interleaved rounds.
+    """
+    import rushlight as rl
+    from rushlight._engine.devices.cpu.peak import fma_peak
+
+    rows = []
+    for name in ("gpt", "lstm", "llama", "wide"):
+        (job := Training(name, RUSHLIGHT[1])).warm_up()
+        rounds = [
+            (job.time_round(options.seconds)[0], fma_peak(rl.get_num_threads()))
+            for _ in range(options.rounds)
+        ]
+        seconds, peak = map(statistics.median, zip(*rounds, strict=True))
+        speed = _multiplied(job.step._replayer.history[-1].program.steps) / seconds / 1e9
+        rows.append((name, milliseconds(seconds), round(speed), round(peak), f"{speed / peak:.1%}"))
+    print_table("peak_share", ("workload", "step, ms", "GFLOP/s", "FMA peak", "share"), rows)
     return True
 
 
