@@ -1,7 +1,8 @@
 """Which operations autocast gives which type: PyTorch's rules.
 
 Dispatch applies the rules that name an operation. A public function that checks types before it
-dispatches, or that is several operations, applies its own with `lowered`, `raised` or `casting`.
+dispatches, or that is several operations, applies its own with `lowered`, `raised` or `casting`,
+and with `on_gpu` where a GPU has another rule.
 """
 
 from __future__ import annotations
@@ -63,7 +64,8 @@ class Autocast:
         state = local.state
         state.autocast = None
         try:
-            if op.name == "einsum":  # only the products in it are lowered, if it has any
+            if op.name == "einsum":  # on the CPU only the products in it are lowered
+                operands = [cast(x, self.low) if x.is_cuda else x for x in operands]
                 low, named = tuple(self.low.items()), tuple(settings.items())
                 return _inside(*operands, op=op, low=low, settings=named)
             types = self.low if op.name in _LOWERED else self.high
@@ -99,6 +101,16 @@ def raised(value: Any) -> Any:
     return cast(value, active.high) if active else value
 
 
+def raised_on_cpu(value: Any) -> Any:
+    """An operand that PyTorch raises on the CPU alone."""
+    return value if getattr(value, "is_cuda", False) else raised(value)
+
+
+def promoted(value: Any) -> Any:
+    """The rule, for `on_gpu`, by which all operands are raised if one of them is float32."""
+    return raised(value)
+
+
 def unchanged(value: Any) -> Any:
     """The rule of a function that autocast leaves alone, although it is made of products."""
     return value
@@ -120,6 +132,29 @@ def casting(rule: Callable[[Any], Any]) -> Callable[[F], F]:
                 kwargs = {name: rule(value) for name, value in kwargs.items()}
             with using(autocast=None):
                 return function(*args, **kwargs)
+
+        return call  # type: ignore[return-value]
+
+    return decorate
+
+
+def on_gpu(rule: Callable[[Any], Any]) -> Callable[[F], F]:
+    """`casting`, for calls on a GPU alone."""
+
+    def decorate(function: F) -> F:
+        ruled, left_alone = casting(rule)(function), casting(unchanged)(function)
+
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            chosen = function
+            if local.state.autocast:
+                given = (*args, *kwargs.values())
+                types = {x.dtype for x in given if isinstance(x, Tensor) and x.is_cuda}
+                if types:
+                    chosen = (
+                        ruled if rule is not promoted or dtypes.float32 in types else left_alone
+                    )
+            return chosen(*args, **kwargs)
 
         return call  # type: ignore[return-value]
 

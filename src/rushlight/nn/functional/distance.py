@@ -7,6 +7,7 @@ from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core.errors import ShapeError
 from rushlight._engine.core.layout import result_type
 from rushlight._engine.core.shapes import Ints, integers
+from rushlight._engine.tensor.autocast import on_gpu, raised
 from rushlight.nn.functional._shared import reduced, widened
 from rushlight.nn.functional.classification import chosen_reduction
 from rushlight.nn.functional.smooth_activation import logsigmoid
@@ -23,6 +24,7 @@ def _normalize(x: Tensor, eps: Tensor, *, p: float, dims: Ints | None) -> Tensor
     return (values / values.norm(p, dims, True).clamp_min(eps)).to(x.dtype)
 
 
+@on_gpu(raised)
 def normalize(
     input: Tensor,
     p: float = 2.0,
@@ -59,6 +61,7 @@ def _pairwise_distance(x1: Tensor, x2: Tensor, eps: Tensor, *, p: float, keepdim
     return (x1 - x2 + eps).norm(p, -1, keepdim)
 
 
+@on_gpu(raised)
 def pairwise_distance(
     x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Tensor:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core.errors import DTypeError, ShapeError
+from rushlight._engine.tensor.autocast import on_gpu, promoted
 from rushlight.nn.functional._shared import widened
 from rushlight.nn.functional.resampling import cubic_kernel
 
@@ -86,6 +87,7 @@ def _grid_sample(x: Tensor, grid: Tensor, *, mode: str, padding: str, aligned: b
     return sum(terms[1:], terms[0]).to(x.dtype).contiguous().view(*x.shape[:2], *grid.shape[1:-1])
 
 
+@on_gpu(promoted)
 def grid_sample(
     input: Tensor,
     grid: Tensor,

@@ -10,6 +10,7 @@ from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core import dtypes
 from rushlight._engine.core.errors import DTypeError, ShapeError
 from rushlight._engine.core.shapes import Ints
+from rushlight._engine.tensor.autocast import on_gpu, raised, unchanged
 from rushlight._engine.tensor.ops.copying import stored_as
 from rushlight.nn.functional._shared import image_format, widened
 from rushlight.nn.functional.batchnorm import batch_norm
@@ -115,6 +116,7 @@ def _rms_norm_vjp(
     return (scaled - unit * (scaled * unit).mean(dims, True)) * gain, grad * unit
 
 
+@on_gpu(raised)
 def rms_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -189,6 +191,7 @@ def _track(running_mean: Tensor, running_var: Tensor, x: Tensor, momentum: Tenso
     running_var.copy_((1 - momentum) * running_var + momentum * var.mean(0))
 
 
+@on_gpu(unchanged)
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,
@@ -229,6 +232,7 @@ def _local_response_norm(x: Tensor, alpha: Tensor, beta: Tensor, k: Tensor, *, s
     return (values / (squares.unfold(1, size, 1).mean(-1) * alpha + k) ** beta).to(x.dtype)
 
 
+@on_gpu(raised)
 def local_response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Tensor:

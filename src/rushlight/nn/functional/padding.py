@@ -10,7 +10,7 @@ from rushlight._engine.core import shapes
 from rushlight._engine.core.errors import ShapeError
 from rushlight._engine.core.layout import dense
 from rushlight._engine.core.shapes import Ints
-from rushlight._engine.tensor.autocast import raised
+from rushlight._engine.tensor.autocast import raised_on_cpu
 from rushlight.nn.functional._shared import image_format, picked
 
 __all__ = ["pad"]
@@ -108,5 +108,5 @@ def pad(
     if value:
         raise RuntimeError(f"pad: mode {mode!r} copies the input, and has no use for {value=}.")
     if mode == "replicate" or (mode == "reflect" and len(widths) < 6):
-        input = raised(input)
+        input = raised_on_cpu(input)
     return _edge_pad(input, widths=widths, mode=mode)

@@ -10,7 +10,7 @@ from rushlight._engine.api import Tensor
 from rushlight._engine.core.errors import ShapeError
 from rushlight._engine.core.layout import Layout
 from rushlight._engine.core.shapes import Ints, ceil_div, per_axis
-from rushlight._engine.tensor.autocast import casting, raised
+from rushlight._engine.tensor.autocast import casting, raised_on_cpu
 from rushlight._engine.tensor.ops.pooling import (
     adaptive_average_pool,
     average_pool,
@@ -117,7 +117,7 @@ def _named(function: Callable[..., Any], name: str, doc: str) -> Callable[..., A
 
 
 def _precise_in_3d(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    return casting(raised)(function) if name.endswith("3d") else function
+    return casting(raised_on_cpu)(function) if name.endswith("3d") else function
 
 
 def _max_pool(name: str) -> Callable[..., Any]:
@@ -130,7 +130,7 @@ def _max_pool(name: str) -> Callable[..., Any]:
         ceil_mode: bool = False,
         return_indices: bool = False,
     ) -> Any:
-        input = raised(input) if name.endswith("3d") and not return_indices else input
+        input = raised_on_cpu(input) if name.endswith("3d") and not return_indices else input
         axes = _axes(name, input._layout, kernel_size, stride, padding, dilation, ceil_mode)
         x = _batched(input, len(axes))
         return _like(input, x, _maxima(x, axes, return_indices))

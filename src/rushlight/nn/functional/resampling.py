@@ -13,6 +13,7 @@ from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core import dtypes, shapes
 from rushlight._engine.core.errors import ShapeError
 from rushlight._engine.core.layout import Layout
+from rushlight._engine.tensor.autocast import on_gpu, raised
 from rushlight._engine.tensor.ops.lookup import listed_target, take
 from rushlight.nn.functional import pooling
 from rushlight.nn.functional._shared import along_axes, picked, remembered, widened
@@ -239,6 +240,7 @@ def _axes(
     return tuple(map(measured, x.shape[2:], sizes, factors))
 
 
+@on_gpu(raised)
 def interpolate(
     input: Tensor,
     size: Sizes = None,

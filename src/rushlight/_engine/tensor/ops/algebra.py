@@ -8,7 +8,7 @@ from typing import Any
 
 from ...core import dtypes, shapes
 from ...core.errors import ShapeError
-from ..autocast import casting, lowered, unchanged
+from ..autocast import casting, lowered, on_gpu, promoted, unchanged
 from ..dispatch import composite
 from ..tensor import Tensor, tensor_methods
 from .arguments import public, require_same_type
@@ -32,6 +32,7 @@ def _check_ranks(name: str, a: Tensor, b: Tensor, ranks: tuple[int, int]) -> Non
 
 
 @public
+@on_gpu(promoted)
 @casting(unchanged)
 def dot(input: Tensor, tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inner product of two vectors."""
@@ -45,6 +46,7 @@ def vdot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 @public
+@on_gpu(lowered)
 @casting(unchanged)
 def mv(input: Tensor, vec: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The product of a matrix and a vector."""
@@ -73,6 +75,7 @@ def _added(x: Tensor, product: Tensor, beta: Operand, alpha: Operand, out: Tenso
 
 
 @public
+@on_gpu(lowered)
 def addmv(
     input: Tensor,
     mat: Tensor,
@@ -88,6 +91,7 @@ def addmv(
 
 
 @public
+@on_gpu(lowered)
 def addr(
     input: Tensor,
     vec1: Tensor,
@@ -134,6 +138,7 @@ def addbmm(
 
 
 @public
+@on_gpu(promoted)
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) -> Tensor:
     """Sum products over the last `dims` of `a` and the first of `b`, or over two lists of them."""
     if isinstance(dims, Tensor):
@@ -186,6 +191,7 @@ def _cross(a: Tensor, b: Tensor, *, dim: int) -> Tensor:
 
 
 @public
+@on_gpu(promoted)
 def cross(
     input: Tensor, other: Tensor, dim: int | None = None, *, out: Tensor | None = None
 ) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any
 from ...core import dtypes, shapes
 from ...core.errors import DTypeError, ShapeError
 from ...kernels.steps import Combine
+from ..autocast import on_gpu, promoted
 from ..dispatch import Composite, Settings, composite
 from ..exchange import check_representable
 from ..tensor import Tensor, tensor_methods
@@ -116,6 +117,7 @@ def scatter(
 
 
 @public
+@on_gpu(promoted)
 def scatter_add(
     input: Tensor, dim: int, index: Tensor, src: Tensor, *, out: Tensor | None = None
 ) -> Tensor:

@@ -9,6 +9,7 @@ from ...core import dtypes
 from ...core.dtypes import dtype as DType
 from ...core.errors import DTypeError, ShapeError
 from ...core.shapes import Ints
+from ..autocast import on_gpu, unchanged
 from ..dispatch import composite
 from ..tensor import Tensor, tensor_methods
 from .arguments import Dims, Outs, all_written, public, require_floating, widened
@@ -77,6 +78,7 @@ std_mean = _spread("std_mean", "`std` and `mean`.")
 
 
 @public
+@on_gpu(unchanged)
 def nansum(
     input: Tensor,
     dim: Dims = None,

@@ -11,6 +11,7 @@ import numpy as np
 from ...core import dtypes, shapes
 from ...core.errors import DTypeError, ShapeError
 from ...kernels.steps import Combine
+from ..autocast import on_gpu, promoted
 from ..dispatch import composite
 from ..exchange import as_tensor, check_representable, from_values, tensor, values_of
 from ..tensor import Tensor, tensor_methods
@@ -199,6 +200,7 @@ def index_put_(
     return input
 
 
+@on_gpu(promoted)
 def index_put(
     input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
 ) -> Tensor:

@@ -10,7 +10,7 @@ import numpy as np
 from ...core import dtypes
 from ...core.dtypes import dtype as DType
 from ...core.errors import ShapeError
-from ..autocast import casting, raised
+from ..autocast import casting, raised_on_cpu
 from ..dispatch import composite
 from ..exchange import from_values
 from ..tensor import Number, Tensor, tensor_methods
@@ -103,7 +103,7 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
 
 
 @public
-@casting(raised)
+@casting(raised_on_cpu)
 def trace(input: Tensor) -> Tensor:
     """The sum of a matrix's diagonal."""
     if input.ndim != 2:

@@ -9,6 +9,7 @@ from ....core import dtypes, shapes
 from ....core.dtypes import dtype as DType
 from ....core.errors import DTypeError, ShapeError
 from ....core.shapes import Ints
+from ...autocast import on_gpu, raised
 from ...dispatch import composite
 from ...tensor import Tensor
 from ..arguments import Dims, public, require_floating, require_same_type, widened
@@ -78,6 +79,7 @@ def vector_norm(
 
 
 @public
+@on_gpu(raised)
 def matrix_norm(
     input: Tensor,
     ord: float | str = "fro",
@@ -140,6 +142,7 @@ def flat_norm(
 
 
 @public
+@on_gpu(raised)
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """The `p`-norm of `input - other`."""
     return vector_norm(input - other, p)
@@ -201,6 +204,7 @@ def _renorm(x: Tensor, limit: Tensor, *, order: float, dim: int) -> Tensor:
 
 
 @public
+@on_gpu(raised)
 def renorm(
     input: Tensor, p: float, dim: int, maxnorm: float, *, out: Tensor | None = None
 ) -> Tensor:
