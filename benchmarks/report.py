@@ -43,6 +43,8 @@ class Outcome:
         }
         peers = [runner for runner in runners if runner.contender.is_peer and not runner.failed]
         self.peer = min(peers, key=lambda runner: runner.seconds, default=None)
+        eager = [r for r in peers if r.contender.framework == "torch" and not r.contender.compiled]
+        self.eager_peer = min(eager, key=lambda runner: runner.seconds, default=None)
         self.reference = next((r.losses for r in peers if r.contender.framework == "torch"), None)
 
     @property
@@ -51,8 +53,11 @@ class Outcome:
 
     @property
     def speedups(self):
+        return self.speedups_over(self.peer)
+
+    def speedups_over(self, peer):
         sound = {mode: r for mode, r in self.ours.items() if not (r.failed or self._differs(r))}
-        return {mode: self.peer.seconds / r.seconds for mode, r in sound.items() if self.peer}
+        return {mode: peer.seconds / r.seconds for mode, r in sound.items() if peer}
 
     def print(self):
         header = (
@@ -117,10 +122,14 @@ class Outcome:
 def print_summary(outcomes):
     header = "workload", "fastest peer", "peer, ms", "rushlight eager, ms", "compiled, ms"
     rows = [outcome.summary_row() for outcome in outcomes]
-    if all(len(outcome.speedups) == 2 for outcome in outcomes):
-        columns = zip(*(outcome.speedups.values() for outcome in outcomes), strict=True)
-        means = (f"{statistics.geometric_mean(column):.2f}x" for column in columns)
-        rows.append(("geometric mean", "", "", *means))
+    against = {"": [outcome.speedups for outcome in outcomes]}
+    if any(runner.contender.cuda for runner in outcomes[0].runners):
+        against["against torch eager"] = [each.speedups_over(each.eager_peer) for each in outcomes]
+    for peer, speedups in against.items():
+        if all(len(each) == 2 for each in speedups):
+            columns = zip(*(each.values() for each in speedups), strict=True)
+            means = (f"{statistics.geometric_mean(column):.2f}x" for column in columns)
+            rows.append(("geometric mean", peer, "", *means))
     print_table("Summary", header, rows)
 
 
