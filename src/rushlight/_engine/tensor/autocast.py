@@ -146,15 +146,12 @@ def on_gpu(rule: Callable[[Any], Any]) -> Callable[[F], F]:
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            chosen = function
-            if local.state.autocast:
-                given = (*args, *kwargs.values())
-                types = {x.dtype for x in given if isinstance(x, Tensor) and x.is_cuda}
-                if types:
-                    chosen = (
-                        ruled if rule is not promoted or dtypes.float32 in types else left_alone
-                    )
-            return chosen(*args, **kwargs)
+            given = (*args, *kwargs.values()) if local.state.autocast else ()
+            types = given and {x.dtype for x in given if isinstance(x, Tensor) and x.is_cuda}
+            if not types:
+                return function(*args, **kwargs)
+            applies = rule is not promoted or dtypes.float32 in types
+            return (ruled if applies else left_alone)(*args, **kwargs)
 
         return call  # type: ignore[return-value]
 
