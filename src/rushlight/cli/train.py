@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rushlight import optim
+from rushlight import cuda, optim
 from rushlight._engine import api as rl
 from rushlight.cli import options
 from rushlight.cli.checkpoints import Keeper, check_destination, claim_path, read_checkpoint
@@ -108,6 +108,8 @@ def _device(name: str) -> rl.device:
     try:
         if name == "cuda" and has_company():
             name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+        if rl.device(name).type == "cuda":
+            cuda.set_device(name)  # or every rank would also take memory on the first GPU
         return rl.empty(0, device=name).device
     except RuntimeError as error:
         raise CommandError(f"--device {name}: {error}") from None

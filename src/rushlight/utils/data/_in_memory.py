@@ -23,8 +23,8 @@ def _index_select(rows: Tensor, *tensors: Tensor) -> tuple[Tensor, ...]:
 
 def _take(rows: Tensor, dataset: TensorDataset) -> list[Tensor]:
     for tensor in dataset.tensors:
-        if tensor.requires_grad:  # each needs a history of its own
-            return [tensor.index_select(0, rows) for tensor in dataset.tensors]
+        if tensor.requires_grad or tensor.is_cuda:  # each has a history or a device of its own
+            return [each.index_select(0, rows.to(each.device)) for each in dataset.tensors]
     return list(_index_select(rows, *dataset.tensors))
 
 
@@ -40,7 +40,7 @@ def _unwrapped(dataset: Any) -> tuple[Any, list[Any]]:
     layers = []
     while _reads_like(dataset, Subset):
         indices = dataset.indices
-        layers.append(indices.numpy() if isinstance(indices, Tensor) else indices)
+        layers.append(indices.numpy(force=True) if isinstance(indices, Tensor) else indices)
         dataset = dataset.dataset
     return dataset, layers
 
@@ -60,7 +60,7 @@ def _rows(source: TensorDataset, keys: list[Any]) -> Tensor | None:
         return None
     if min(keys) < 0 or max(keys) >= len(source.tensors[0]):
         return None  # plain indexing wraps a negative index and reports a bad one
-    return rl.tensor(np.array(keys, np.int64))
+    return rl.tensor(np.array(keys, np.int64), device="cpu")
 
 
 def gather_batch(dataset: Any, keys: Any) -> list[Tensor] | None:

@@ -177,7 +177,7 @@ def gaussian_blur(
         batch = F.pad(batch, [sizes[0] // 2] * 2 + [sizes[1] // 2] * 2, mode="reflect")
         for dim, size, spread in zip((3, 2), sizes, sigmas, strict=True):
             bell = np.exp(-0.5 * ((np.arange(size) - size // 2) / spread) ** 2)
-            batch = _weighted(batch, rl.tensor(bell / bell.sum(), dtype=batch.dtype), dim=dim)
+            batch = _weighted(batch, batch.new_tensor(bell / bell.sum()), dim=dim)
         return batch
 
     return in_floats(img, blurred)

@@ -108,18 +108,18 @@ def _standardised(x: Tensor, mean: Tensor, std: Tensor) -> Tensor:
 
 
 @functools.lru_cache(maxsize=64)
-def _constants(content: bytes, shape: tuple[int, ...], of: rl.dtype) -> Tensor:
-    return from_values(np.frombuffer(content).reshape(shape), of)
+def _constants(content: bytes, shape: tuple[int, ...], of: rl.dtype, device: rl.device) -> Tensor:
+    return from_values(np.frombuffer(content).reshape(shape), of, device)
 
 
 def _by_channel(name: str, given: Statistic, image: Tensor) -> Tensor:
     if isinstance(given, Tensor):
-        values = given.to(image.dtype)
+        values = given.to(image.device, image.dtype)
         values = values.view(-1, 1, 1) if values.ndim == 1 else values
     else:
         array = np.asarray(given, np.float64)
         shape = (len(array), 1, 1) if array.ndim == 1 else array.shape
-        values = _constants(array.tobytes(), shape, image.dtype)
+        values = _constants(array.tobytes(), shape, image.dtype, image.device)
     if values.ndim == 3 and len(values) not in (1, image.shape[-3]):
         raise RuntimeError(
             f"normalize: {name} has {len(values)} values, but the image {tuple(image.shape)} has "

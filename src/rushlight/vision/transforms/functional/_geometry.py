@@ -105,7 +105,8 @@ def pad(img: Image, padding: Size, fill: Fill = 0, padding_mode: str = "constant
     rows = sources(height, top, bottom, padding_mode)
     columns = sources(width, left, right, padding_mode)
     if isinstance(img, Tensor):
-        return img.index_select(-2, rl.tensor(rows)).index_select(-1, rl.tensor(columns))
+        down, across = (rl.tensor(each, device=img.device) for each in (rows, columns))
+        return img.index_select(-2, down).index_select(-1, across)
     padded = img.crop((0, 0, len(columns), len(rows)))  # keeps the mode and the palette
     pixels = np.asarray(img)[rows][:, columns]
     padded.frombytes(pillow().fromarray(pixels).tobytes())

@@ -57,13 +57,14 @@ def _warp(
         xs, ys = np.floor(x) + [[0], [1], [0], [1]], np.floor(y) + [[0], [0], [1], [1]]
         weights = (1 - abs(xs - x)) * (1 - abs(ys - y))
     inside = (xs >= 0) & (xs < width) & (ys >= 0) & (ys < height)
-    places = rl.tensor(np.where(inside, ys * width + xs, 0).astype(np.int64))
+    places = rl.tensor(np.where(inside, ys * width + xs, 0).astype(np.int64), device=img.device)
 
     def sampled(batch: Tensor) -> Tensor:
-        shares = rl.tensor(weights * inside, dtype=batch.dtype)
-        result = (batch.flatten(2)[:, :, places].where(rl.tensor(inside), 0) * shares).sum(2)
+        shares = batch.new_tensor(weights * inside)
+        is_inside = rl.tensor(inside, device=batch.device)
+        result = (batch.flatten(2)[:, :, places].where(is_inside, 0) * shares).sum(2)
         if fill is not None:
-            colour = rl.tensor(fill_values(fill, batch.shape[1]), dtype=batch.dtype)
+            colour = batch.new_tensor(fill_values(fill, batch.shape[1]))
             covered = shares.sum(0)
             result = result * covered + (1 - covered) * colour.unsqueeze(1)
         return result.unflatten(2, rows.shape)
