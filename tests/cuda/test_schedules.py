@@ -99,3 +99,8 @@ def test_huge_indices_are_divided(monkeypatch):
     x = rl.randn(5, 6, 11)
     for work in (lambda x: x.permute(1, 0, 2).contiguous(), lambda x: x.sum((0, 2))):
         rl.testing.assert_close(work(x.cuda()).cpu(), work(x))
+
+
+def test_the_best_of_a_few_long_rows_are_found_by_sorting():
+    x = rl.randint(3000, (2, 9000)).float()
+    assert_same([each.cpu() for each in x.cuda().topk(3)], list(x.topk(3)))

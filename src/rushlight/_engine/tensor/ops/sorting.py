@@ -30,12 +30,15 @@ __all__ = [
     "quantile", "searchsorted", "sort", "topk",
 ]  # fmt: skip
 
+_LONG_ROW = 8192
+
 
 def _keys(x: np.ndarray, descending: bool) -> np.ndarray:
     """Integers in the order wanted, in which all NaNs are alike and so are both zeros."""
     if x.dtype.kind == "f":
-        bits = np.where(x != x, np.nan, x + 0).astype(x.dtype, copy=False).view(f"i{x.itemsize}")
-        x = np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+        bits = x.view(f"i{x.itemsize}")  # CuPy's arithmetic would take subnormals for zero
+        highest = np.iinfo(bits.dtype).max
+        x = np.where(x != x, highest, np.where(bits < 0, -(bits & highest), bits))
     return ~x if descending else x
 
 
@@ -73,9 +76,16 @@ def _extent(x: Tensor, dim: int) -> int:
     return tuple(shape or (1,))[shapes.wrap_dim(dim, len(shape))]
 
 
+def _is_selected(x: Tensor, dim: int, count: int) -> bool:
+    """A GPU's kernel gives each row to one thread, so there a few long rows are sorted instead."""
+    if x.is_cuda and (length := _extent(x, dim)) > _LONG_ROW and length * length > x.numel():
+        return False
+    return x.ndim > 0 and count <= MOST_SELECTED
+
+
 def _order(x: Tensor, dim: int, descending: bool = False, count: int | None = None) -> Tensor:
     count = _extent(x, dim) if count is None else count
-    if x.ndim and count <= MOST_SELECTED:
+    if _is_selected(x, dim, count):
         return _first(x.detach(), dim, descending, count).indices
     keys = widened(at_least_vector(x.detach()))
     found = _argsort(keys, dim=from_end(x, dim), count=count, descending=bool(descending))
@@ -84,7 +94,7 @@ def _order(x: Tensor, dim: int, descending: bool = False, count: int | None = No
 
 def _first(x: Tensor, dim: int, descending: bool, count: int) -> Located:
     """The first `count` elements in order."""
-    if x.ndim and count <= MOST_SELECTED:
+    if _is_selected(x, dim, count):
         return Located(*select_best(x, dim=from_end(x, dim), count=count, largest=bool(descending)))
     return _at(x, dim, _order(x, dim, descending, count if x.ndim else 1))
 
