@@ -13,7 +13,7 @@ import pytest
 from cuda import pathfinder, simulated_cublas, simulated_cudnn, simulated_cupy
 
 import rushlight as rl
-from rushlight._engine.devices.cuda import blas, driver, ptx
+from rushlight._engine.devices.cuda import blas, dnn, driver, ptx
 from rushlight._engine.kernels import jit
 
 IS_REAL = rl.cuda.is_available()
@@ -44,6 +44,7 @@ def present():
         patch.setitem(sys.modules, "cupy", simulated_cupy)
         patch.setitem(sys.modules, "cudnn", simulated_cudnn)
         patch.setattr(blas, "open_library", lambda: simulated_cublas)
+        patch.setattr(dnn, "load_runtime", lambda: None)
         patch.setattr(ptx, "assembly", _assembly)
         patch.setattr(ptx, "jit", _uncached_jit())
         patch.setattr(driver, "in_use", _in_use)

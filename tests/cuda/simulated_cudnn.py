@@ -70,7 +70,7 @@ class tensor:
     def set_uid(self, uid):
         self.uid = uid
 
-    def at(self, addresses):
+    def _at(self, addresses):
         assert not addresses[self.uid] % 16, "cuDNN takes tensors to be aligned"
         return array_at(on_host(addresses[self.uid]), self.data_type.value, self.dim, self.stride)
 
@@ -184,7 +184,7 @@ class pygraph:
     def execute_plan_at_index(self, tensor_to_device_buffer, workspace, index, handle=None):
         assert index in self._built
         operands, results = (
-            [each.at(tensor_to_device_buffer) for each in tensors]
+            [each._at(tensor_to_device_buffer) for each in tensors]
             for tensors in (self._operands, self._results)
         )
         scratch = array_at(

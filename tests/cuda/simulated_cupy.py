@@ -4,6 +4,7 @@ Work is queued and runs only when something waits for it, so a missing wait give
 Fresh memory holds NaNs, and the bytes around each block are checked when it is freed.
 """
 
+import contextlib
 import ctypes
 import threading
 import types
@@ -265,5 +266,6 @@ cuda = types.SimpleNamespace(
     get_elapsed_time=lambda start_event, end_event: end_event.time - start_event.time,
     pinned_memory=types.SimpleNamespace(is_memory_pinned=is_memory_pinned),
     runtime=runtime,
+    using_allocator=contextlib.nullcontext,
 )
 argsort = np.argsort

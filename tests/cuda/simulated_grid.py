@@ -1,7 +1,9 @@
 """Runs a GPU kernel's own IR on the host, block by block.
 
+Blocks and threads run last to first, so that what relies on the CPU's order goes wrong.
 Where a kernel has barriers or shuffles, each thread is a fibre. A warp runs on until it meets a
 barrier, so a missing one shows, and threads that disagree about where to meet are an error.
+Fibres take their turns in either order, from one block to the next.
 """
 
 import ctypes
@@ -77,14 +79,16 @@ def _write_runtime(k):
 
     state, (has_fibres, _) = at(_state), k.parameters
     with k.loop(state[_GRID + 2]) as z, k.loop(state[_GRID + 1]) as y, k.loop(state[_GRID]) as x:
-        state[_BLOCK], state[_BLOCK + 1], state[_BLOCK + 2] = x, y, z
+        for dim, index in enumerate((x, y, z)):
+            state[_BLOCK + dim] = state[_GRID + dim] - 1 - index
+        turn = (state[_BLOCK] & 1) * (THREADS - 1)
         with k.when(has_fibres == 0), k.loop(THREADS) as thread:
-            state[_THREAD] = thread
+            state[_THREAD] = THREADS - 1 - thread
             k.call(state[_KERNEL], state[_WORDS])
         with k.when(has_fibres != 0):
             in_step(
                 THREADS // _WARP,
-                lambda warp: in_step(_WARP, lambda lane: resume(warp * _WARP + lane), _SHUFFLE),
+                lambda warp: in_step(_WARP, lambda x: resume((warp * _WARP + x) ^ turn), _SHUFFLE),
                 _BARRIER,
             )
 

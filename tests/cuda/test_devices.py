@@ -302,3 +302,15 @@ def test_a_missing_extra_or_driver_is_named(cupy, advice):
         [sys.executable, "-c", _WITHOUT.format(cupy)], capture_output=True, text=True
     )
     assert advice in done.stderr.splitlines()[-1] and "UnavailableError" in done.stderr
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_worker_is_told_that_it_cannot_use_the_gpu():
+    rows = list(rl.ones(2, 3, device="cuda"))
+    with pytest.raises(RuntimeError, match="forked after CUDA had started"):
+        next(iter(rl.utils.data.DataLoader(rows, 2, num_workers=1, multiprocessing_context="fork")))
+
+
+def test_subnormal_numbers_are_sorted():
+    x = rl.randperm(80).sub(40) * 2.0**-140
+    assert x.cuda().argsort().tolist() == x.double().argsort().tolist()

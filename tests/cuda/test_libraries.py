@@ -143,6 +143,17 @@ def test_attention_in_halves_goes_to_cudnn(queries, keys, options, order, method
     assert_alike(attend, *tensors, methods=methods, tolerance=1e-2, order=order)
 
 
+@simulated_only
+def test_attention_takes_its_plain_form_if_the_front_end_fails(monkeypatch):
+    def fail(graph):
+        raise RuntimeError("Multiple libcudart libraries found")
+
+    monkeypatch.setattr(simulated_cudnn.pygraph, "validate", fail)
+    tensors = [rl.randn(1, 1, 3, 8).half() for _ in range(3)]
+    with pytest.warns(UserWarning, match="Multiple libcudart"):
+        assert_alike(F.scaled_dot_product_attention, *tensors, methods=[], tolerance=1e-2)
+
+
 def _members(owner):
     return [name for name in vars(owner) if not name.startswith("_")]
 

@@ -159,3 +159,40 @@ def test_the_gradient_scaler_skips_a_step_that_overflows():
         scaler.update()
         changed.append(not rl.equal(before, model.weight))
     assert changed == [False, False, True, True]
+
+
+def test_a_product_after_a_failed_check_leaves_its_target_alone():
+    x, out = rl.ones(4, 4, device="cuda"), rl.zeros(4, 4, device="cuda")
+    multiply = rl.compile(lambda index: rl.mm(x[index], x, out=out))
+    with pytest.raises(IndexError, match="9"):
+        multiply(rl.full((4,), 9, device="cuda"))
+    assert not out.cpu().any()
+
+
+def test_a_backward_pass_repeats_no_check():
+    model = nn.Sequential(nn.Embedding(9, 4), nn.Flatten(), nn.Linear(12, 5)).cuda()
+    step = rl.compile(trainer(model, rl.optim.SGD(model.parameters(), 0.1)))
+    tokens, labels = rl.randint(9, (6, 3), device="cuda"), rl.randint(5, (6,), device="cuda")
+    step(tokens, labels)
+    steps = step._replayer.history[0].program.steps
+    assert sum(len(each.checks) for each in steps) == 2
+    before = copy.deepcopy(model.state_dict())
+    with pytest.raises(IndexError, match="embedding"):
+        step(tokens + 9, labels)
+    rl.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        lambda x, index: x[:2][index[:2]],
+        lambda x, index: x[index],
+        lambda x, index: x[index[1:]],
+        lambda x, index: x[index[::2]],
+        lambda x, index: x[index.mul_(2)[:2]],
+    ],
+)
+def test_other_indices_or_bounds_are_checked_again(second):
+    x, index = rl.ones(4, device="cuda"), rl.tensor([1, 3, 8], device="cuda")
+    with pytest.raises(IndexError):
+        rl.compile(lambda: (x[index[:2]], second(x, index)))()

@@ -100,7 +100,7 @@ def call_library(
             gpu.synchronize()
         return array_at(copy.address, *layout, copy)
 
-    with np.errstate(all="ignore"), gpu.cuda.Stream.null:
+    with np.errstate(all="ignore"), gpu.cuda.Stream.null, gpu.cuda.using_allocator(gpu.pool.malloc):
         results = call.function(*[array(view, True) for view in call.reads])
         for view, result in zip(call.writes, results, strict=True):
             target = array(

@@ -19,6 +19,7 @@ from ..devices.cuda.gpu import Gpu, gpu
 from ..devices.cuda.schedule import ALIGNMENT, Address, Launch, Schedule
 from ..kernels.expressions import Buffer
 from ..kernels.steps import LibraryCall, Step
+from .gpu_checks import drop_repeated_checks
 from .gpu_grouping import group
 from .gpu_launches import ARENA, NOTHING, KernelLaunch, LibraryLaunch, call_library
 from .memory_plan import plan_memory
@@ -95,7 +96,8 @@ class _Variant:
 
 class GpuProgram(Program):
     def __init__(self, steps: list[Step], formats: str, device: Device) -> None:
-        self.steps, self.gpu, self.library_calls = group(steps), gpu(device), []
+        self.steps = group(drop_repeated_checks(steps))
+        self.gpu, self.library_calls = gpu(device), []
         self._frame = struct.Struct(formats + "qq")
         buffers = {x for step in self.steps for x in step.buffers_read | step.buffers_written}
         self._addresses = sorted({each.slot for each in buffers if each.slot is not None})

@@ -65,8 +65,8 @@ def from_dlpack(ext_tensor: Any) -> Tensor:
     """A tensor on the memory of a DLPack capsule, or of any object that can make one."""
     capsule = ext_tensor
     if hasattr(ext_tensor, "__dlpack__"):
-        try:
-            capsule = ext_tensor.__dlpack__(max_version=(1, 0))
+        try:  # None stands for CUDA's default stream, which PyTorch would not otherwise wait for
+            capsule = ext_tensor.__dlpack__(stream=None, max_version=(1, 0))
         except TypeError:  # it predates versions
             capsule = ext_tensor.__dlpack__()
     header = _header(capsule)

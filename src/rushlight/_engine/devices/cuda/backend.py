@@ -37,11 +37,15 @@ def schedule_step(s: Schedule, step: Step) -> None:
 def _call(
     s: Schedule, name: str, function: Callable[..., None], step: Step, fits: Callable[[View], bool]
 ) -> None:
-    """A view that wanders, or that `fits` refuses, is stood in for by one in the arena."""
+    """A view that wanders, or that `fits` refuses, is stood in for by one in the arena.
+
+    So is an older tensor that is written after a check, since a library runs even if that failed.
+    """
 
     def usable(view: View) -> View:
         assert isinstance(view.base, Buffer)
-        if fits(view) and view.base.slot not in s.wandering:
+        is_at_risk = s.checks and view.base.preexisting and view in step.writes
+        if fits(view) and view.base.slot not in s.wandering and not is_at_risk:
             return view
         return view._replace(source=Buffer(view.nbytes), offset=0)
 

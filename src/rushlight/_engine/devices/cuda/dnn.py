@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -33,8 +34,16 @@ class Problem(NamedTuple):
     settings: tuple[tuple[str, Any], ...]
 
 
+def load_runtime() -> None:
+    """The front end opens CUDA's runtime by its bare name, which does not find a wheel's."""
+    from cuda import pathfinder  # part of the extra
+
+    pathfinder.load_nvidia_dynamic_lib("cudart")
+
+
 @functools.cache
 def _handle(gpu: Gpu) -> int:
+    load_runtime()
     return driver.cudnn().create_handle()
 
 
@@ -82,6 +91,9 @@ def _engines(gpu: Gpu, problem: Problem, barred: Sequence[str]) -> Iterator[Engi
         graph.build_operation_graph()
         graph.create_execution_plans([cudnn.heur_mode.A, cudnn.heur_mode.FALLBACK])
     except cudnn.cudnnGraphNotSupportedError:
+        return
+    except RuntimeError as error:  # as for attention, if CUDA 12's runtime is installed as well
+        warnings.warn(f"cuDNN cannot be used for {problem.method}: {error}", stacklevel=1)
         return
     graph.deselect_numeric_notes([getattr(cudnn.numerical_note, name) for name in barred])
     graph.deselect_workspace_greater_than(_MOST_WORKSPACE)

@@ -64,8 +64,10 @@ class Gpu:
         self.zero_at = self.fault_at + _FAULT_BYTES
 
     def __enter__(self) -> Self:
+        driver.refuse_if_forked()
+        before = self.runtime.getDevice()
         self._lock.acquire()
-        self._selected_before.append(before := self.runtime.getDevice())
+        self._selected_before.append(before)
         if before != self.device.index:
             self.runtime.setDevice(self.device.index)
         return self

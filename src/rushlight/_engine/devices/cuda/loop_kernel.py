@@ -55,10 +55,12 @@ class _Place(NamedTuple):
 @gpu_kernel
 def elementwise(k: GpuKernel, nest: Nest) -> None:
     writer = _Writer(k, nest, "0")
-    start = writer.evaluate(writer.origin(), 0)
     first, step = k.block(0) * THREADS + k.thread, k.blocks(0) * THREADS
-    with k.loop(writer.argument("results"), first, step) as index:
-        writer.emit(writer.advance(start, range(nest.outer), index), {})
+    # An idle thread reads nothing: a busy one may be changing it, and constants can cost much.
+    with k.when(first < writer.argument("results")):
+        start = writer.evaluate(writer.origin(), 0)
+        with k.loop(writer.argument("results"), first, step) as index:
+            writer.emit(writer.advance(start, range(nest.outer), index), {})
 
 
 @gpu_kernel
