@@ -142,3 +142,26 @@ row(
     real(2, 2100),
     real(2100),
 )
+row(
+    "fills too large for the cache",
+    lambda fw: (
+        [
+            fw.full((4_200_001 // of.itemsize,), value, dtype=of).unique()
+            for of, value in (
+                (fw.float32, 0),
+                (fw.float32, 2.5),
+                (fw.bfloat16, 1.1),
+                (fw.int64, -1),
+            )
+        ]
+        + [1 / fw.full((1_100_001,), -0.0)[-3:]]
+    ),
+)
+row(
+    "narrow rows added by index",
+    lambda fw, x, i, y: x.index_add(0, i, y),
+    real(5, 7),
+    whole(37),
+    real(37, 7),
+    other_types=False,
+)

@@ -178,10 +178,10 @@ class Op(Generic[R]):
     def update(self: Op[Tensor], target: Tensor, other: Any) -> Tensor:
         """`into(target, target, other)`, with a short way for when no history is involved."""
         state = local.state
-        is_tracked = target._requires_grad or target._base is not None
-        if isinstance(other, Tensor):
-            is_tracked = is_tracked or other._requires_grad or other._base is not None
-        if state.transform or other is target or (is_tracked and state.grad_enabled):
+        is_tracked = state.grad_enabled and (
+            graph.edge_of(target) or (isinstance(other, Tensor) and graph.edge_of(other))
+        )
+        if is_tracked or state.transform or other is target:
             return self.into(target, target, other)
         _writing(self, 0)(target, other)
         return target

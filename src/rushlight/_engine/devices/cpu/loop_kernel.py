@@ -22,6 +22,7 @@ from ...kernels.values import Value, fma, fold_lanes, minimum, transposed, where
 from .picks import Picks
 
 BLOCK_ROWS = 16
+NARROW_ROW = 8
 SHORT_ROW = 1024
 """Up to here, each lane's share of a row is so few terms that it is summed in their own type."""
 _AHEAD = 1024
@@ -53,6 +54,8 @@ class Nest(NamedTuple):
     """Whether the rows that are summed are no longer than `SHORT_ROW`."""
     final: tuple[Output, ...] = ()
     """The reductions that are complete in registers. The others add to accumulators in memory."""
+    is_narrow: bool = False
+    """Whether rows fit `NARROW_ROW` lanes. More lanes would stall on the last row's store."""
 
 
 class _Place(NamedTuple):
@@ -88,6 +91,8 @@ class _Writer:
             if self.varies[each.offset] & _LANE or not self.operand_varies(each.operand) & _LANE
         ]
         self.lanes = k.target.lanes(dtypes.float32)
+        if nest.is_narrow:
+            self.lanes = min(self.lanes, NARROW_ROW)
         is_bare = not any(
             node.inputs and (not node.rule or node.rule.cost > 1) for node in nest.nodes
         )
@@ -261,7 +266,7 @@ class _Writer:
         self.fetch_ahead(wanted)
 
     def fetch_ahead(self, wanted: list[Pointer]) -> None:
-        with self.k.when(self.k.argument("prefetches") != 0):
+        with self.k.when(self.k.argument("prefetches") != 0, likely=False):
             for each in wanted:
                 each.prefetch()
 
@@ -430,6 +435,21 @@ def fill(k: Kernel, combine: Combine, of: dtype) -> None:
     target, lanes = k.pointer("target", of), k.target.lanes(dtypes.float32)
     for start, mask in k.vectors(k.argument("count"), lanes):
         (target + start).store(k.constant(combine.identity(of), of, lanes), mask)
+
+
+@kernel
+def fill_run(k: Kernel, given: dtype, of: dtype) -> None:
+    """Set a long run to a number. The C library zeroes cache lines without reading them first."""
+    target, count = k.pointer("target", of), k.argument("count")
+    lanes = k.target.lanes(dtypes.float32)
+    number = k.argument("number", dtypes.float64 if given.is_floating_point else int64)
+    is_zero = number.reinterpret(int64) == 0
+    with k.when(is_zero):
+        k.call_system("memset", target, 0, count * of.itemsize)
+    with k.when(~is_zero):
+        value = number.to(given).to(of).spread(lanes)
+        for start, mask in k.vectors(count, lanes):
+            (target + start).store(value, mask)
 
 
 @kernel

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from ...core import shapes
 from ...core.dtypes import dtype
 from ...core.shapes import Ints, ceil_div, round_up
 from ...kernels.body import OTHER, UNIT, Body, Node, Output, kind_of
-from ...kernels.expressions import Number, Sliding, View
+from ...kernels.expressions import IDENTITY, Number, Sliding, View
 from ...kernels.steps import Combine, Loop, Step
 from . import caches, loop_kernel
-from .loop_kernel import SHORT_ROW, Nest, Operand
+from .loop_kernel import NARROW_ROW, SHORT_ROW, Nest, Operand
 from .schedule import Affine, Amount, Block, Schedule
 
 _CHUNK_WORK = 1 << 17
@@ -52,9 +53,10 @@ class _Walker:
         written = zip(loop.stores, self.strides[self.first_output :], strict=True)
         sums_rows = any(x.combine is Combine.SUM and not strides[-1] for x, strides in written)
         has_short_sums = sums_rows and self.shape[-2] > 1 and self.shape[-1] <= SHORT_ROW
-        self.nest = Nest(
-            patterns, tuple(operands), body.nodes, body.outputs, has_short_sums, tuple(final)
-        )
+        adds_rows = any(x.offset and x.combine for x in loop.stores) and self.strides[-1][-1] == 1
+        is_narrow = adds_rows and self.shape[-1] <= NARROW_ROW < self.shape[-2]
+        choices = has_short_sums, tuple(final), is_narrow
+        self.nest = Nest(patterns, tuple(operands), body.nodes, body.outputs, *choices)
 
     def _fits_registers(self, operand: int, patterns: Sequence[Ints], chunks: int) -> bool:
         """Whether the kernel meets all terms of each result in one go, and can store it at once."""
@@ -102,8 +104,28 @@ def count_chunks(s: Schedule, step: Step) -> int:
     return chunks // s.threads * s.threads if chunks > s.threads else max(chunks, 1)
 
 
+def _fills_long_run(loop: Loop) -> bool:
+    """Whether it only sets a dense block, too large for the cache, to one number."""
+    (store, *others), (source, *conversions) = loop.stores, loop.nodes
+    return (
+        store.is_plain
+        and not others
+        and bool(source.view and isinstance(source.view.source, Number))
+        and [node.rule for node in conversions] in ([], [IDENTITY])
+        and shapes.is_dense(store.view.shape, store.view.strides)
+        and loop.traffic > 2 * caches.private_bytes()
+    )
+
+
 def schedule_loop(s: Schedule, loop: Loop) -> None:
     chunks = count_chunks(s, loop)
+    if _fills_long_run(loop):
+        (number,), (target,) = loop.reads, loop.writes
+        routine, count = loop_kernel.fill_run(number.dtype, target.dtype), math.prod(loop.shape)
+        with s.parallel((count, round_up(ceil_div(count, chunks), 64))) as (block,):
+            start = s.address(target) + block.start
+            s.call(routine, target=start, count=block.size, number=s.address(number))
+        return
     walker = _Walker(s, loop, chunks)
     reductions = [
         x

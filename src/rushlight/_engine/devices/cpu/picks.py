@@ -28,11 +28,12 @@ class Picks:
             return (source + self.first + number * lanes).load(lanes, self.spans[number])
 
         result = k.variable(0, dtypes.arithmetic(source.dtype), lanes)
-        with k.when(self.vectors == 1):
+        with k.when(self.vectors == 1, likely=True):
             result.value = vector(0).picked(places)
-        with k.when(self.vectors == 2):
-            first, second = vector(0).picked(in_first), vector(1).picked(in_second)
-            result.value = where(places < lanes, first, second)
-        with k.when(self.vectors > 2):
-            result.value = source.gather(self.offsets, self.mask)
+        with k.when(self.vectors != 1, likely=False):
+            with k.when(self.vectors == 2):
+                first, second = vector(0).picked(in_first), vector(1).picked(in_second)
+                result.value = where(places < lanes, first, second)
+            with k.when(self.vectors > 2):
+                result.value = source.gather(self.offsets, self.mask)
         return result.value

@@ -9,11 +9,10 @@ from ...core import dtypes, shapes
 from ...core.errors import DTypeError
 from ...core.shapes import Ints
 from ...kernels.steps import Combine
-from ..dispatch import composite
+from ..dispatch import Composite, composite
 from ..tensor import Tensor, tensor_methods
 from .arguments import Dims, all_written, public
 from .comparison import maximum, minimum, where
-from .forms import written
 from .reductions import Reduce, kept_shape, reduced_dims, spread
 
 __all__ = ["amax", "amin", "argmax", "argmin", "max", "min"]
@@ -39,6 +38,17 @@ def _shared_among_equals_or_nans(grad: Tensor, x: Tensor, out: Tensor, dims: Int
 
 _amax.vjp = _amin.vjp = _shared_among_equals
 _max.vjp = _min.vjp = _shared_among_equals_or_nans
+
+
+def _of_all(op: Reduce) -> Composite[Tensor]:
+    whole = Composite(lambda x: _reduced(op, x, None, False, None), op.name)
+    whole.define_vjp(
+        lambda grad, x, out: _shared_among_equals_or_nans(grad, x, out, reduced_dims(x, None))
+    )
+    return whole
+
+
+_max_of_all, _min_of_all = _of_all(_max), _of_all(_min)
 
 
 def _reduced(op: Reduce, x: Tensor, dim: Dims, keepdim: bool, out: Tensor | None) -> Tensor:
@@ -132,12 +142,7 @@ def _max_or_min(
         return all_written(out, _located(input, dim, keepdim, largest))
     if keepdim:
         raise TypeError("max and min need a dim to go with keepdim. See amax and amin.")
-    return written(out, _of_all(_max if largest else _min, input))
-
-
-def _of_all(op: Reduce, x: Tensor) -> Tensor:
-    of = x._layout
-    return op(x, dims=tuple(range(of.ndim)), keepdim=False, dtype=of.dtype)
+    return (_max_of_all if largest else _min_of_all).into(out, input)
 
 
 @overload
@@ -149,7 +154,7 @@ def max(
 @public
 def max(input: Tensor, *args: Any, **kwargs: Any) -> Any:
     """The largest element; with `dim`, the largest along it and their indices; or `maximum`."""
-    return _max_or_min(True, input, *args, **kwargs) if args or kwargs else _of_all(_max, input)
+    return _max_or_min(True, input, *args, **kwargs) if args or kwargs else _max_of_all(input)
 
 
 @overload
@@ -161,7 +166,7 @@ def min(
 @public
 def min(input: Tensor, *args: Any, **kwargs: Any) -> Any:
     """The smallest element; with `dim`, the smallest along it and their indices; or `minimum`."""
-    return _max_or_min(False, input, *args, **kwargs) if args or kwargs else _of_all(_min, input)
+    return _max_or_min(False, input, *args, **kwargs) if args or kwargs else _min_of_all(input)
 
 
 @tensor_methods
