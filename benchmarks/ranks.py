@@ -83,6 +83,8 @@ def measure(contender, args):
     from rushlight.distributed import _launch
 
     words, environment = _launch.command(args.ranks, __spec__.name, [])
+    if args.mpiexec:
+        words[: words.index("-n")] = [args.mpiexec]
     environment |= {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
     environment |= MALLOC_SETTINGS if contender == "tuned" else {}
     with tempfile.TemporaryDirectory() as folder:
@@ -112,6 +114,7 @@ def main(arguments):
     add("--ranks", type=int, default=2, help="default: 2")
     add("--steps", type=int, default=7, help="timed steps of each kind (default: 7)")
     add("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    add("--mpiexec", metavar="PROGRAM", help="another launcher, such as mpiexec.gforker")
     args = parser.parse_args(arguments)
     if min(args.ranks, args.steps) < 1:
         parser.error("--ranks and --steps must be above 0")

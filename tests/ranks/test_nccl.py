@@ -44,13 +44,14 @@ def calls(monkeypatch):
     constants = {f"NCCL_{name}": name for name in CONSTANTS.split()}
     nccl = SimpleNamespace(available=True, NcclCommunicator=NcclCommunicator, **constants)
     cuda = SimpleNamespace(nccl=nccl, Stream=Stream, get_current_stream=Stream)
+    cuda.runtime = SimpleNamespace(getDevice=lambda: 0)
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda))
     monkeypatch.setitem(sys.modules, "cupy.cuda", cuda)
     return calls
 
 
 def on_gpu(of):
-    place = {"data": SimpleNamespace(ptr=1000), "device": SimpleNamespace(id=0)}
+    place = {"data": SimpleNamespace(ptr=1000)}
     return SimpleNamespace(dtype=np.dtype(of), size=8, nbytes=8 * np.dtype(of).itemsize, **place)
 
 

@@ -22,13 +22,13 @@ def _connect(channel: Channel, device: int) -> tuple[Any, Any]:
 
 def start(channel: Channel, exchange: Exchange, array: Any) -> Any:
     """Queue the exchange behind the current stream's work. Returns the event of its end."""
-    from cupy.cuda import get_current_stream, nccl
+    from cupy.cuda import get_current_stream, nccl, runtime
 
     name = "uint8" if array.dtype == bool else array.dtype.name
     if exchange.op and (name not in _REDUCIBLE or not hasattr(nccl, f"NCCL_{exchange.op}")):
         raise TypeError(f"{exchange.purpose}: NCCL has no {exchange.op} of {name}.")
     channel.meet_for(exchange, array)
-    comm, stream = _connect(channel, array.device.id)
+    comm, stream = _connect(channel, runtime.getDevice())
     stream.wait_event(get_current_stream().record())
     at, nbytes = array.data.ptr, array.nbytes
     if exchange.kind == "broadcast":

@@ -54,7 +54,7 @@ class _InPlace(Primitive):
 @_InPlace
 def _run(array: Any, *, channel: Channel, exchange: Exchange) -> None:
     drain()
-    if isinstance(array, np.ndarray):
+    if type(array) is np.ndarray:
         channel.run(exchange, array)
     else:
         _nccl.finish(_nccl.start(channel, exchange, array))
@@ -62,7 +62,7 @@ def _run(array: Any, *, channel: Channel, exchange: Exchange) -> None:
 
 @_InPlace
 def _start(array: Any, *, channel: Channel, exchange: Exchange) -> None:
-    if isinstance(array, np.ndarray):
+    if type(array) is np.ndarray:
         _started[array.ctypes.data] = channel.start(exchange, array)
     else:
         drain()
@@ -72,7 +72,7 @@ def _start(array: Any, *, channel: Channel, exchange: Exchange) -> None:
 @_InPlace
 def _finish(array: Any) -> None:
     """Nothing is under way if the program that was to start it failed first."""
-    if isinstance(array, np.ndarray):
+    if type(array) is np.ndarray:
         if future := _started.pop(array.ctypes.data, None):
             future.result()
     elif event := _started.pop(array.data.ptr, None):
