@@ -41,7 +41,7 @@ class CpuProgram(Program):
         self._arena = bin_for(self.memory.nbytes) if self.memory.nbytes else None
         self._segments = [self._encode(assemble(each, *self.memory[:2])) for each in s.segments]
         self._first = self._segments[0].ctypes.data
-        self._native, _ = runner.entry_point()
+        self._native, self._loaded = runner.entry_point()
         self._pack = struct.Struct("8xqqq" + formats).pack
         self._report = ctypes.c_int64()
         self._report_at = ctypes.addressof(self._report)

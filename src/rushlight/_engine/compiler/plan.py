@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..core import dtypes
+from ..core.cache import cached_property
 from ..core.device import CPU
 from ..core.device import device as Device
 from ..core.layout import Layout
@@ -96,13 +96,13 @@ class Plan:
         views = [view_of(x, argument(x, next(slots))) if x else None for x in self.operands]
         return views, self.emit(views, [Buffer(each.nbytes, next(slots)) for each in self.fresh])
 
-    @functools.cached_property
+    @cached_property
     def program(self) -> Program:
         """Takes the operands that are not None, and then the addresses of the fresh storages."""
         formats = "".join(frame_format(each) for each in self.operands if each)
         return build(self._alone()[1], formats + "q" * len(self.fresh), self.device)
 
-    @functools.cached_property
+    @cached_property
     def reads(self) -> set[int]:
         """The operands whose values matter, as opposed to their shapes alone."""
         views, steps = self._alone()

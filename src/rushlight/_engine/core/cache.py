@@ -1,9 +1,10 @@
-"""A dictionary that cannot grow without bound."""
+"""Caches that take no lock: a dictionary of bounded size, and a property."""
 
 from __future__ import annotations
 
 import itertools
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -19,3 +20,15 @@ def remember(cache: dict[K, V], key: K, value: V, limit: int) -> V:
             cache.pop(old, None)
     cache[key] = value
     return value
+
+
+class cached_property(Generic[V]):
+    """As in `functools`, but without Python 3.11's lock, which a forked child may find held."""
+
+    def __init__(self, compute: Callable[[Any], V]) -> None:
+        self.compute, self.name, self.__doc__ = compute, compute.__name__, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> V:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self.name, self.compute(instance))

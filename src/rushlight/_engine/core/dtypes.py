@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from .cache import cached_property
+
 __all__ = [
     "bfloat16", "dtype", "finfo", "float16", "float32", "float64", "iinfo", "int16", "int32",
     "int64", "int8", "promote_types", "uint8",
@@ -38,7 +40,7 @@ class dtype:
         self.is_floating_point = kind is Kind.FLOATING
         self.is_signed = name not in ("bool", "uint8")
 
-    @functools.cached_property
+    @cached_property
     def numpy(self) -> np.dtype[Any]:
         """NumPy's type for the same elements."""
         return np.dtype(_ml_dtypes().bfloat16 if self.name == "bfloat16" else self.name)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from . import dtypes, shapes
+from .cache import cached_property
 from .device import CPU
 from .device import device as Device
 from .dtypes import dtype
@@ -36,16 +37,16 @@ class Layout:
         if min(shape, default=0) < 0 or self.numel * of.itemsize >= 2**63:
             raise ShapeError(f"No tensor can have shape {shape}: an extent is negative or huge.")
 
-    @functools.cached_property
+    @cached_property
     def is_contiguous(self) -> bool:
         return shapes.follows_order(self.shape, self.strides, range(self.ndim))
 
-    @functools.cached_property
+    @cached_property
     def order(self) -> Ints:
         """The dimensions as users see them in memory, outermost first."""
         return shapes.memory_order(self.shape, self.strides)
 
-    @functools.cached_property
+    @cached_property
     def physical_order(self) -> Ints:
         return shapes.memory_order(self.shape, self.physical)
 

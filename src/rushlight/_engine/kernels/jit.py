@@ -43,9 +43,11 @@ class Statistics:
 statistics = Statistics()
 _library_numbers = itertools.count()
 _lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+# No other thread may hold either lock at a fork. The one registered last is taken first.
+for _held in (llvm.ffi.lib._lock._lock, _lock):
+    os.register_at_fork(
+        before=_held.acquire, after_in_parent=_held.release, after_in_child=_held.release
+    )
 
 
 def kernel(define: Callable[Concatenate[Kernel, P], None]) -> Callable[P, Routine]:

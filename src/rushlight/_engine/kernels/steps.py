@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import enum
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 from ..core import dtypes, shapes
+from ..core.cache import cached_property
 from ..core.dtypes import dtype
 from ..core.shapes import Ints
 from . import values
@@ -66,11 +66,11 @@ class Step:
     def views(self) -> list[View]:
         return [*self.reads, *self.writes]
 
-    @functools.cached_property
+    @cached_property
     def buffers_read(self) -> set[Buffer]:
         return {view.source for view in self.reads if isinstance(view.source, Buffer)}
 
-    @functools.cached_property
+    @cached_property
     def buffers_written(self) -> set[Buffer]:
         return {view.source for view in self.writes if isinstance(view.source, Buffer)}
 
@@ -132,7 +132,7 @@ class Loop(Step):
     def with_views(self, change: Callable[[View], View]) -> Self:
         return self.with_roots(with_views(self.roots, change), list(map(change, self.writes)))
 
-    @functools.cached_property
+    @cached_property
     def order(self) -> Ints:
         """The dimensions from outermost to innermost: as stored, or else as most is loaded."""
         stored = [store.view for store in self.stores if store.is_plain]

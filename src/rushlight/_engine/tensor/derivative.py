@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..compiler.plan import Plan
 from ..compiler.tape import Tape
+from ..core.cache import cached_property
 from ..core.layout import Layout
 from . import backward as engine
 from . import graph
@@ -73,7 +74,7 @@ class Derivative:
     def _output_values(self) -> list[int]:
         return [self.operands + at for at in self.outputs]
 
-    @functools.cached_property
+    @cached_property
     def differentiable_backward(self) -> Op:
         return self._as_op(self._by_forward, self.kept) if self._hides_dependence else self.backward
 

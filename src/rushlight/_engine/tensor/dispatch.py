@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from ..compiler.plan import Fresh, Operands, Plan, Result, view_of
 from ..core import dtypes
 from ..core import layout as layouts
-from ..core.cache import remember
+from ..core.cache import cached_property, remember
 from ..core.device import CPU
 from ..core.device import device as Device
 from ..core.errors import DeviceError, DTypeError, ShapeError
@@ -316,7 +316,7 @@ class Composite(Op[R]):
         self._on_a_copy.into(operands[0], *operands, **settings)
         return None
 
-    @functools.cached_property
+    @cached_property
     def _on_a_copy(self) -> Composite[Tensor]:
         """Returns what this one writes to its first operand, and so has a fused derivative."""
 

@@ -67,16 +67,16 @@ class Bin:
         peak = _large.peak_in_use
         if self.nbytes > _SMALL:
             _large.make_room(self)
-        try:
-            memory = np.empty(self.nbytes + ALIGNMENT, np.uint8)
-        except (MemoryError, ValueError):
-            _large.peak_in_use = peak  # or the cache could grow to the size that was refused
-            release_cache()
-            raise OutOfMemoryError(
-                f"Out of memory: could not allocate {self.nbytes:,} bytes."
-            ) from None
-        self.owned += 1
-        return Block(round_up(memory.ctypes.data, ALIGNMENT), memory)
+        for _ in range(2):  # the cached blocks may be all that is in the way
+            try:
+                memory = np.empty(self.nbytes + ALIGNMENT, np.uint8)
+            except (MemoryError, ValueError):
+                release_cache()
+            else:
+                self.owned += 1
+                return Block(round_up(memory.ctypes.data, ALIGNMENT), memory)
+        _large.peak_in_use = peak  # or the cache could grow to the size that was refused
+        raise OutOfMemoryError(f"Out of memory: could not allocate {self.nbytes:,} bytes.")
 
     def shrink(self) -> bool:
         """Hand one free block back to the system, if there is one."""

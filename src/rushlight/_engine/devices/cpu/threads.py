@@ -201,7 +201,11 @@ _pool: Pool | None = None
 
 
 def pool() -> Pool:
-    return _pool or resize(default_size())
+    global _pool
+    if not _pool:
+        first = Pool(default_size())
+        _pool = _pool or first  # another thread may have come in between
+    return _pool
 
 
 def resize(size: int) -> Pool:
