@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..devices.cpu import runner, threads
+from ..core.cache import cached_property
+from ..devices.cpu import ctrl_c, runner, threads
 from ..devices.cpu.allocator import bin_for
 from ..devices.cpu.backend import schedule_step
 from ..devices.cpu.schedule import Schedule, assemble
@@ -20,6 +21,8 @@ from ..kernels.steps import LibraryCall, Step
 from .memory_plan import plan_memory
 from .program import Program, observers, stopped
 
+_TOO_LARGE = "An integer operand does not fit in 64 bits."
+
 
 class CpuProgram(Program):
     def __init__(self, steps: list[Step], formats: str) -> None:
@@ -27,7 +30,15 @@ class CpuProgram(Program):
         self.library_calls = []
         self.step_of_check: list[int] = []
         s = Schedule(self.pool.size)
+        works = [step.work for step in steps]
+        left = sum(works)
+        self._is_long = left >= ctrl_c.LONG_WORK
         for at, step in enumerate(steps):
+            if self._is_long:  # near its end it finishes, and so does a write in place
+                s.allow_stop(~at if left >= ctrl_c.LONG_WORK else 0)
+                left -= works[at]
+                if step.changes_state:
+                    s.allow_stop(0)
             if isinstance(step, LibraryCall):
                 self.library_calls.append((step, len(s.labels)))
                 s.labels.append((step, None, 1))
@@ -41,6 +52,7 @@ class CpuProgram(Program):
         self._arena = bin_for(self.memory.nbytes) if self.memory.nbytes else None
         self._segments = [self._encode(assemble(each, *self.memory[:2])) for each in s.segments]
         self._first = self._segments[0].ctypes.data
+        self._needs_python = bool(self.library_calls) or self._is_long
         self._native, self._loaded = runner.entry_point()
         self._pack = struct.Struct("8xqqq" + formats).pack
         self._report = ctypes.c_int64()
@@ -48,11 +60,11 @@ class CpuProgram(Program):
         self.pool.prepare(start=s.is_parallel)
 
     def _encode(self, instructions: list[int]) -> np.ndarray:
-        header = [runner.FIRST_INSTRUCTION + len(instructions), self.pool.address, 0]
+        header = [runner.FIRST_INSTRUCTION + len(instructions), self.pool.address, 0, 0]
         return np.array(header + instructions, np.int64)
 
     def run(self, arguments: Sequence[Any]) -> None:
-        if observers or self.library_calls:
+        if observers or self._needs_python:
             self._run_with_python(arguments)
             return
         home = self._arena
@@ -62,29 +74,34 @@ class CpuProgram(Program):
                 self._pack(self._first, arena[0] if arena else 0, self._report_at, *arguments)
             )
         except struct.error:
-            raise OverflowError("An integer operand does not fit in 64 bits.") from None
+            raise OverflowError(_TOO_LARGE) from None
         finally:
             if home and arena:
                 home.give(arena)
         if failed:
             raise self._failure(failed)
 
-    def _failure(self, number: int) -> Exception:
+    def _failure(self, number: int) -> BaseException:
+        if number < 0:
+            return stopped(KeyboardInterrupt(), ~number)
         check, _ = self.checks[number - 1]
         return stopped(
             check.error(check.message.format(self._report.value)), self.step_of_check[number - 1]
         )
 
+    @cached_property
+    def _heeding(self) -> list[np.ndarray]:
+        return _with_word(self._segments, runner.HEEDS_CTRL_C, 1)
+
     def _run_with_python(self, arguments: Sequence[Any]) -> None:
         arena = Storage(0, self._arena) if self._arena else None
+        segments = self._heeding if self._is_long and ctrl_c.is_awaited() else self._segments
         if not observers:
-            self._run_segments(self._segments, arena, arguments)
+            self._run_segments(segments, arena, arguments)
             return
         timings = np.zeros((len(self.labels), runner.TIMING_WORDS), np.int64)
         timings[:, runner.NEGATED_START] = np.iinfo(np.int64).min
-        timed = [each.copy() for each in self._segments]
-        for each in timed:
-            each[runner.TIMINGS] = timings.ctypes.data
+        timed = _with_word(segments, runner.TIMINGS, timings.ctypes.data)
         try:
             self._run_segments(timed, arena, arguments, timings)
         finally:
@@ -105,7 +122,10 @@ class CpuProgram(Program):
                 self._call_library(call, base, arguments)
                 if timings is not None:
                     timings[label] = (end := time.monotonic_ns()) - start, -start, end
-            frame = self._pack(segment.ctypes.data, base, self._report_at, *arguments)
+            try:
+                frame = self._pack(segment.ctypes.data, base, self._report_at, *arguments)
+            except struct.error:
+                raise OverflowError(_TOO_LARGE) from None
             if failed := self._native(frame):
                 raise self._failure(failed)
 
@@ -130,3 +150,11 @@ class CpuProgram(Program):
         except Exception as error:
             stopped(error, self.steps.index(call))
             raise
+
+
+def _with_word(segments: Sequence[np.ndarray], word: int, value: int) -> list[np.ndarray]:
+    """Copies of the code that differ in one word of its header."""
+    copies = [each.copy() for each in segments]
+    for each in copies:
+        each[word] = value
+    return copies

@@ -30,7 +30,7 @@ class Footprint:
         self.read |= step.buffers_read
         self.written |= step.buffers_written
         self.checks |= bool(step.checks)
-        self.changes_state |= _changes_state(step)
+        self.changes_state |= step.changes_state
 
     def conflicts(self, step: Step) -> bool:
         """Whether moving `step` across these steps could change what the program does."""
@@ -42,8 +42,4 @@ class Footprint:
 
     def races_with_check(self, step: Step) -> bool:
         """A failed check must find earlier in-place writes done, and later ones not."""
-        return bool(step.checks and self.changes_state) or (self.checks and _changes_state(step))
-
-
-def _changes_state(step: Step) -> bool:
-    return any(buffer.preexisting for buffer in step.buffers_written)
+        return bool(step.checks and self.changes_state) or (self.checks and step.changes_state)

@@ -24,7 +24,7 @@ class Program:
     """Those that an interrupt could come between, each with the number of its label."""
 
     def run(self, arguments: Sequence[Any]) -> None:
-        """Raises the check's exception, with `steps_done` set on it, if an index is bad."""
+        """What a bad index or Ctrl-C raises in the middle of a run has `steps_done` set on it."""
         raise NotImplementedError
 
     def unfinished(self, error: BaseException) -> set[int]:

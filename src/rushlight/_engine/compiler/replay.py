@@ -112,7 +112,7 @@ def _unwritten(
     """Those of the results, in the slots from `first` on, that `error` left without a value."""
     if hasattr(error, "steps_done"):
         return [kept[slot - first] for slot in program.unfinished(error) if slot >= first]
-    # An interrupt waits for native code to return. Any other error came before it started.
+    # This interrupt waited for native code to return. Any other error came before it started.
     ran = kept and kept[-1].address and not program.library_calls
     return [] if ran and isinstance(error, KeyboardInterrupt) else kept
 

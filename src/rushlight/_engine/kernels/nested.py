@@ -70,3 +70,7 @@ class Tiles(Step):
         self.body, self.count, self.last = body, count, last
         self.reads = [view._replace(source=view.base) for step in body for view in step.reads]
         self.writes = [view._replace(source=view.base) for step in body for view in step.writes]
+
+    @property
+    def work(self) -> int:
+        return self.count * sum(x.work for x in self.body) + sum(x.work for x in self.last)

@@ -80,6 +80,16 @@ class Step:
         reads = {(view.source, view.strides): view.traffic for view in self.reads}
         return sum(reads.values()) + sum(view.traffic for view in self.writes)
 
+    @property
+    def work(self) -> int:
+        """Bytes moved, plus the equivalent of its arithmetic."""
+        return self.traffic + 2 * self.flops
+
+    @property
+    def changes_state(self) -> bool:
+        """Whether it writes in place to memory that is older than the program."""
+        return any(buffer.preexisting for buffer in self.buffers_written)
+
 
 class Store(NamedTuple):
     """Where a loop puts a value.

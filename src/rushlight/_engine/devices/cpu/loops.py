@@ -12,6 +12,7 @@ from ...kernels.body import OTHER, UNIT, Body, Node, Output, kind_of
 from ...kernels.expressions import IDENTITY, Number, Sliding, View
 from ...kernels.steps import Combine, Loop, Step
 from . import caches, loop_kernel
+from .ctrl_c import LONG_WORK
 from .loop_kernel import NARROW_ROW, SHORT_ROW, Nest, Operand
 from .schedule import Affine, Amount, Block, Schedule
 
@@ -98,9 +99,8 @@ class _Walker:
 
 
 def count_chunks(s: Schedule, step: Step) -> int:
-    if s.threads == 1:
-        return 1
-    chunks = min((step.traffic + 2 * step.flops) // _CHUNK_WORK, s.threads * _CHUNKS_PER_THREAD)
+    work, most = step.work, s.threads * _CHUNKS_PER_THREAD if s.threads > 1 else 1
+    chunks = max(min(work // _CHUNK_WORK, most), work // LONG_WORK)  # Ctrl-C waits for a chunk
     return chunks // s.threads * s.threads if chunks > s.threads else max(chunks, 1)
 
 

@@ -22,6 +22,8 @@ from .schedule import Affine, Amount, Block, Schedule
 _TASK_FLOPS = 1 << 20
 """The least work that is worth another thread's while."""
 _TASKS_PER_THREAD = 4
+_CALL_PRODUCTS = 1 << 33
+"""The most multiplications that one call of the kernel should do, since Ctrl-C waits for it."""
 _PANEL_BYTES = 256 << 10
 """How much of `b` a register tile streams through. It should stay in the second-level cache."""
 _LEFT_BYTES = 4 << 20
@@ -172,7 +174,8 @@ class _Product:
         elif columns > rows and panels >= tasks:
             most_rows = rows
         else:
-            most_rows = ceil_div(rows, tasks)
+            in_one_call = _CALL_PRODUCTS // (max(self.unit, 1024) * columns)
+            most_rows = min(ceil_div(rows, tasks), in_one_call)
             small_b = self.depth * columns * self.dtype.itemsize <= _PANEL_BYTES
             if small_b and panels > 1 and self.a_depth == 1:  # write `out` nearly in order
                 most_rows = min(most_rows, 8 * self.tile_rows)

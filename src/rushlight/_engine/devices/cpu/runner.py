@@ -1,7 +1,8 @@
 """The native interpreter that runs a whole schedule of kernel calls in one call from Python.
 
-Code is a sequence of int64 instructions: call a kernel, loop, loop in parallel, or test a flag.
-Each instruction is a header and then the recipe for its arguments, each of which is
+Code is a sequence of int64 instructions: call a kernel, loop, loop in parallel, test a flag, or
+say whether Ctrl-C may stop the run. Each instruction is a header and then the recipe for its
+arguments, each of which is
 
     min(cap, frame[slot] + constant + sum(stride * variable))
 
@@ -22,7 +23,7 @@ from ...kernels.jit import Routine, kernel
 from ...kernels.language import Kernel
 from ...kernels.memory import Pointer
 from ...kernels.values import minimum
-from . import threads
+from . import ctrl_c, threads
 
 MAX_ARGUMENTS = 512
 MAX_VARIABLES = 24
@@ -32,10 +33,10 @@ THREAD = 0
 # A frame starts with these slots, and the program's own arguments follow.
 ZERO, CODE, ARENA, REPORT, FIRST_ARGUMENT = range(5)
 # Code starts with these words, and the instructions follow.
-LENGTH, POOL, TIMINGS, FIRST_INSTRUCTION = range(4)
+LENGTH, POOL, TIMINGS, HEEDS_CTRL_C, FIRST_INSTRUCTION = range(5)
 # An instruction's header. For a loop, `TARGET` is its first variable and `BODY` where that starts.
 KIND, NEXT, BODY, TARGET, LABEL, ARGUMENTS, TERMS, CAPS, HEADER = range(9)
-CALL, SERIAL, PARALLEL, CONDITIONAL = range(4)
+CALL, SERIAL, PARALLEL, CONDITIONAL, ALLOW_STOP = range(5)
 # What is recorded for each label while profiling.
 ELAPSED, NEGATED_START, END, TIMING_WORDS = range(4)
 # A thread's context. A parallel job is a context with its instruction and loop counts filled in.
@@ -100,7 +101,11 @@ def _define_run_block(k: Kernel, run_block: ir.Function, run_chunk: ir.Function)
                     chunks.value *= arguments[axis]
                 context[_INSTRUCTION], context[_COUNTS] = instruction.address, arguments.address
                 pool = k.pointer_to(code[POOL], int64)
-                threads.run_job(k, pool, k.address_of(run_chunk), context, chunks.value)
+                look = functools.partial(ctrl_c.look, k, fault)
+                threads.run_job(k, pool, k.address_of(run_chunk), context, chunks.value, look)
+            with k.when(instruction[KIND] == ALLOW_STOP, likely=False):
+                ctrl_c.allow(k, fault, instruction[TARGET] * code[HEEDS_CTRL_C])
+            ctrl_c.look(k, fault, context[_VARIABLES + THREAD])
             position.value = following.address
 
 
@@ -120,13 +125,14 @@ def _define_run_chunk(k: Kernel, run_block: ir.Function, run_chunk: ir.Function)
 
 @kernel
 def run_frame(k: Kernel) -> None:
-    """Run the code that a frame names. Returns the number of the check that failed, or 0."""
+    """Run the code that a frame names. Returns the number of the fault that stopped it, or 0."""
     run_block, run_chunk = k.declare("run_block", 3), k.declare("run_chunk", 3)
     _define_run_block(k, run_block, run_chunk)
     _define_run_chunk(k, run_block, run_chunk)
     frame, context, fault = k.words, k.array(int64, _CONTEXT_WORDS), k.array(int64, 8)
     code = k.pointer_to(frame[CODE], int64)
     fault[0] = context[_VARIABLES + THREAD] = 0
+    ctrl_c.reset(fault)
     context[_FRAME], context[_FAULT] = frame.address, fault.address
     k.call(run_block, code + FIRST_INSTRUCTION, code + code[LENGTH], context)
     with k.when(fault[0] != 0, likely=False):

@@ -150,6 +150,10 @@ class Schedule:
         self.checks.append((check, self.step))
         return len(self.checks)
 
+    def allow_stop(self, fault: int) -> None:
+        """From here on Ctrl-C stops the run with this fault, or has to wait if it is 0."""
+        self._open[-1].append(_Instruction(runner.ALLOW_STOP, fault, []))
+
     def start_segment(self) -> None:
         self.segments.append([])
         self._open = [self.segments[-1]]

@@ -73,7 +73,14 @@ def _take_chunks(k: Kernel, pool: Pointer, me: Value | int) -> None:
                 (pool + _UNFINISHED).atomic("sub", 1)
 
 
-def run_job(k: Kernel, pool: Pointer, run_chunk: Value, job: Pointer, chunks: Value) -> None:
+def run_job(
+    k: Kernel,
+    pool: Pointer,
+    run_chunk: Value,
+    job: Pointer,
+    chunks: Value,
+    while_waiting: Callable[[], None],
+) -> None:
     """Call `run_chunk(job, chunk, thread)` for every chunk, and return when all are done."""
     taken = (pool + _BUSY).atomic("xchg", 1) != 0
     with k.when(taken), k.loop(chunks) as chunk:  # another Python thread has the pool
@@ -99,6 +106,7 @@ def run_job(k: Kernel, pool: Pointer, run_chunk: Value, job: Pointer, chunks: Va
 
         with k.repeat_while(unfinished):
             _spin_briefly(k, unfinished)
+            while_waiting()
         (pool + _BUSY).atomic("xchg", 0)
 
 
