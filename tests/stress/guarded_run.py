@@ -17,7 +17,7 @@ from stress import guards
 from stress.cases import FLOATS, Case
 
 import rushlight as rl
-from rushlight._engine.compiler import program
+from rushlight._engine.compiler.cpu_program import CpuProgram
 
 # Shares of the largest expected value.
 TOLERANCES = {"float64": 1e-11, "float32": 3e-5, "float16": 6e-3, "bfloat16": 5e-2}
@@ -77,13 +77,13 @@ def check(case):
 
 def count_kernels(counts):
     """Count the programs that call each kind of kernel."""
-    build = program.Program.__init__
+    build = CpuProgram.__init__
 
     def counting(self, *arguments):
         build(self, *arguments)
         counts.update({routine.name for _, routine, _ in self.labels if routine})
 
-    program.Program.__init__ = counting
+    CpuProgram.__init__ = counting
 
 
 def main(start, stop):

@@ -9,7 +9,7 @@ import functools
 import mmap
 import random
 
-from rushlight._engine.compiler import memory_plan, program
+from rushlight._engine.compiler import cpu_program, memory_plan
 from rushlight._engine.core.device import CPU
 from rushlight._engine.core.shapes import round_up
 from rushlight._engine.devices import selection, storage
@@ -84,5 +84,5 @@ def _plan_apart(lifetimes, threads):
 
 def install():
     """For the rest of the process. It must come before the first operation."""
-    program.bin_for = selection.bin_for = storage.bin_for = Guarded
-    program.plan_memory = _plan_apart
+    cpu_program.bin_for = selection.bin_for = storage.bin_for = Guarded
+    cpu_program.plan_memory = _plan_apart

@@ -7,7 +7,8 @@ from engine.processes import python
 
 SIZES = pytest.mark.parametrize("rounds", [1, pytest.param(40, marks=pytest.mark.thorough)])
 
-# Whole numbers, so that every way of splitting the sums gives exactly NumPy's result.
+# Whole numbers, so that every way of splitting the sums gives exactly NumPy's result. NumPy gets
+# them as integers, since its BLAS does not survive a fork in the middle of a call.
 WORK = """
     import faulthandler, numpy as np, numpy.random, os, threading
     faulthandler.dump_traceback_later(800, exit=True)
@@ -18,12 +19,12 @@ WORK = """
 
     def work(seed):
         rng = np.random.default_rng(seed)
-        x, w = (rng.integers(-2, 3, (rows, 96)).astype("f") for rows in (300 + seed, 96))
+        x, w = (rng.integers(-2, 3, (rows, 96)) for rows in (300 + seed, 96))
         expected = np.maximum(x @ w, 0)
         for function in (step, rl.compile(step)):
-            weight = rl.tensor(w, requires_grad=True)
-            assert np.array_equal(function(rl.tensor(x), weight).numpy(), expected)
-            assert np.array_equal(weight.grad.numpy(), x.T @ (expected > 0).astype("f"))
+            weight = rl.tensor(w).float().requires_grad_()
+            assert np.array_equal(function(rl.tensor(x).float(), weight).numpy(), expected)
+            assert np.array_equal(weight.grad.numpy(), x.T @ (expected > 0))
 """
 
 

@@ -6,7 +6,7 @@ from engine.processes import python
 # `stops` must get its signal in native code, since the work there would take hours.
 PRESS = """
     import os, signal, threading, time
-    from rushlight._engine.compiler.program import Program
+    from rushlight._engine.compiler.cpu_program import CpuProgram
     signal.signal(signal.SIGINT, signal.default_int_handler)
     main = threading.get_ident()
 
@@ -14,7 +14,7 @@ PRESS = """
         def frame():
             return sys._current_frames()[main]
 
-        while (before := frame()).f_code is not Program._run_segments.__code__ or (
+        while (before := frame()).f_code is not CpuProgram._run_segments.__code__ or (
             time.sleep(0.1) or frame() is not before
         ):
             time.sleep(0.01)
@@ -93,3 +93,22 @@ def test_a_handler_of_ones_own_runs_after_the_call():
         assert (endless(rl.ones(1, 1), 512, depth) == depth).all()
     """
     python(PRESS + code)
+
+
+def test_no_press_is_lost_among_small_operations():
+    code = """
+        import signal
+        x, lost = rl.ones(4), []
+        sys.unraisablehook = lost.append
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        (x + x).numpy()
+        for press in range(500):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 2e-4 + press * 1e-6)
+                while not lost:
+                    (x + x).numpy()
+            except KeyboardInterrupt:
+                continue
+            sys.exit(f"lost in {lost[0].object}")
+    """
+    python(code)

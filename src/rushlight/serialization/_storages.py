@@ -73,7 +73,7 @@ class MappedFile:
         if nbytes and start % itemsize:
             raise ValueError("its tensors are not aligned, so mmap=True cannot be used with it.")
         storage = rl.from_numpy(self.bytes[start : start + nbytes]).untyped_storage()
-        storage._storage.exports = 0  # nobody holds the array, so compiled code need not copy it
+        storage._storage.exports = None  # nobody holds the array, so compile need not copy it
         return storage
 
 

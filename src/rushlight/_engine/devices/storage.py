@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from ..compiler.tape import Tape
     from ..core.layout import Layout
 
+_DO_NOTHING = tuple
+
 
 class Storage:
     """A run of bytes that goes back to the allocator when its last tensor does.
@@ -28,6 +32,7 @@ class Storage:
     """
 
     __slots__ = (
+        "__del__",
         "__dict__",
         "__weakref__",
         "address",
@@ -39,6 +44,8 @@ class Storage:
         "tape",
     )
 
+    __del__: Callable[[], object]
+    """Built-in callables only: a Ctrl-C that arrived in a finalizer's Python would be lost."""
     address: Any
     block: Block | None
     home: Home | None
@@ -52,8 +59,8 @@ class Storage:
     """The layout of the whole storage, if its physical order is not the logical one."""
     moved: Storage | None = None
     failure: str | None = None
-    exports = 0
-    """How many NumPy arrays may read or write these bytes behind our back."""
+    exports: list[None] | None = None
+    """An item for each NumPy array that may read or write these bytes behind our back."""
     is_page_locked = False
     _borrowed_on = CPU
 
@@ -66,15 +73,15 @@ class Storage:
         if tape is None:
             self.block = block = home.take()
             self.address = block[0]
+            self.__del__ = partial(home.give, block)
+        else:
+            self.__del__ = _DO_NOTHING
 
     def allocate(self) -> int:
         self.block = block = self.home.take()  # type: ignore[union-attr]
         self.address = address = block[0]
+        self.__del__ = partial(self.home.give, block)  # type: ignore[union-attr]
         return address
-
-    def __del__(self) -> None:
-        if self.block and self.home:
-            self.home.give(self.block)
 
     @property
     def device(self) -> Device:
@@ -102,7 +109,8 @@ class Storage:
         storage = cls.__new__(cls)
         storage.nbytes, storage.address, storage.block = nbytes, address, Block(address, owner)
         storage.home = storage.tape = None
-        storage.exports, storage._borrowed_on = 1, device
+        storage.__del__ = _DO_NOTHING
+        storage.exports, storage._borrowed_on = [None], device
         return storage
 
 

@@ -187,12 +187,13 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
 class _Export:
     """Keeps a storage alive, and marked as shared, for as long as an array is on it."""
 
+    __slots__ = ("__del__", "__dict__")
+
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
-        storage.exports += 1
-
-    def __del__(self) -> None:
-        self.storage.exports -= 1
+        storage.exports = exports = storage.exports or []
+        exports.append(None)
+        self.__del__ = exports.pop  # built in, like a storage's
 
 
 def exported(x: Tensor) -> Any:

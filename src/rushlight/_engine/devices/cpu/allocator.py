@@ -6,6 +6,8 @@ import collections
 import functools
 import os
 import threading
+import weakref
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -35,32 +37,33 @@ class Home(Protocol):
 
     def take(self) -> Block: ...
 
-    def give(self, block: Block) -> None: ...
+    @property
+    def give(self) -> Callable[[Block], None]: ...
 
 
 class Bin:
-    """The free blocks of one size. It keeps no more than `limit` of them."""
+    """The free blocks of one size. It keeps only so many of them."""
 
-    __slots__ = ("free", "limit", "nbytes", "owned")
+    __slots__ = ("_alive", "free", "give", "nbytes")
     device = CPU
 
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
-        self.free: list[Block] = []
-        self.limit = (_SMALL_BIN_BYTES if nbytes <= _SMALL else _LARGE_BIN_BYTES) // nbytes
-        self.owned = 0
+        most = (_SMALL_BIN_BYTES if nbytes <= _SMALL else _LARGE_BIN_BYTES) // nbytes
+        self.free: collections.deque[Block] = collections.deque(maxlen=most)
+        self.give = self.free.append  # built in, since it is a storage's finalizer
+        self._alive: dict[int, weakref.ref[np.ndarray]] = {}
+
+    @property
+    def owned(self) -> int:
+        """How many blocks a large bin has, free or in use."""
+        return len(self._alive)
 
     def take(self) -> Block:
         try:
             return self.free.pop()
         except IndexError:
             return self.grow()
-
-    def give(self, block: Block) -> None:
-        if len(self.free) < self.limit:
-            self.free.append(block)
-        else:
-            self.owned -= 1
 
     def grow(self) -> Block:
         """Get one more block from the system."""
@@ -73,8 +76,11 @@ class Bin:
             except (MemoryError, ValueError):
                 release_cache()
             else:
-                self.owned += 1
-                return Block(round_up(memory.ctypes.data, ALIGNMENT), memory)
+                address = round_up(memory.ctypes.data, ALIGNMENT)
+                if self.nbytes > _SMALL:
+                    forget = functools.partial(self._alive.pop, address)
+                    self._alive[address] = weakref.ref(memory, forget)
+                return Block(address, memory)
         _large.peak_in_use = peak  # or the cache could grow to the size that was refused
         raise OutOfMemoryError(f"Out of memory: could not allocate {self.nbytes:,} bytes.")
 
@@ -84,7 +90,6 @@ class Bin:
             self.free.pop()
         except IndexError:
             return False
-        self.owned -= 1
         return True
 
 
