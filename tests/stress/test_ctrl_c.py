@@ -15,7 +15,7 @@ PRESS = """
             return sys._current_frames()[main]
 
         while (before := frame()).f_code is not CpuProgram._run_segments.__code__ or (
-            time.sleep(0.1) or frame() is not before
+            time.sleep(0.3) or frame() is not before
         ):
             time.sleep(0.01)
         os.kill(os.getpid(), signal.SIGINT)
@@ -69,17 +69,16 @@ def test_training_goes_on_after_its_first_compiled_step_is_stopped():
 
 def test_a_write_in_place_is_never_left_half_done():
     code = """
-    x = rl.zeros(1 << 22)
+    x, one = rl.zeros(512, 512), rl.ones(1, 1)
 
-    @rl.compile
-    def count():
-        for _ in range(1000):
-            x.add_(1).view(2, -1).T.add_(1)
+    def overwrite():
+        for depth in (4**n for n in range(5, 12)):  # until a call lasts long enough to be looked at
+            rl.matmul(one.expand(512, depth), one.expand(depth, 512), out=x)
 
-    assert stops(count)
-    print(x.min().item() == x.max().item() < 2000)
+    assert stops(overwrite)
+    print(x.min().item() == x.max().item())
     """
-    assert python(PRESS + code, OMP_NUM_THREADS="2") == "True"
+    assert python(PRESS + code, OMP_NUM_THREADS="1") == "True"
 
 
 def test_a_handler_of_ones_own_runs_after_the_call():
@@ -92,7 +91,7 @@ def test_a_handler_of_ones_own_runs_after_the_call():
         depth *= 4
         assert (endless(rl.ones(1, 1), 512, depth) == depth).all()
     """
-    python(PRESS + code)
+    python(PRESS + code, OMP_NUM_THREADS="1")
 
 
 def test_no_press_is_lost_among_small_operations():

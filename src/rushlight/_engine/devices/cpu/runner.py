@@ -105,7 +105,8 @@ def _define_run_block(k: Kernel, run_block: ir.Function, run_chunk: ir.Function)
                 threads.run_job(k, pool, k.address_of(run_chunk), context, chunks.value, look)
             with k.when(instruction[KIND] == ALLOW_STOP, likely=False):
                 ctrl_c.allow(k, fault, instruction[TARGET] * code[HEEDS_CTRL_C])
-            ctrl_c.look(k, fault, context[_VARIABLES + THREAD])
+            with k.when(context[_VARIABLES + THREAD] == 0):
+                ctrl_c.look(k, fault)
             position.value = following.address
 
 
@@ -129,7 +130,8 @@ def run_frame(k: Kernel) -> None:
     run_block, run_chunk = k.declare("run_block", 3), k.declare("run_chunk", 3)
     _define_run_block(k, run_block, run_chunk)
     _define_run_chunk(k, run_block, run_chunk)
-    frame, context, fault = k.words, k.array(int64, _CONTEXT_WORDS), k.array(int64, 8)
+    frame, context = k.words, k.array(int64, _CONTEXT_WORDS)
+    fault = k.array(int64, ctrl_c.FAULT_WORDS)
     code = k.pointer_to(frame[CODE], int64)
     fault[0] = context[_VARIABLES + THREAD] = 0
     ctrl_c.reset(fault)
