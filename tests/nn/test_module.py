@@ -321,3 +321,20 @@ def test_a_module_compiled_in_place_keeps_its_results_and_pickles():
 )
 def test_error_type(source):
     assert_same_error(source)
+
+
+def test_tensors_and_modules_hand_out_one_kind_of_handle():
+    def scenario(lib):
+        layer, calls = lib.nn.Linear(2, 1), []
+        handles = [
+            layer.register_forward_hook(lambda *_: calls.append("forward")),
+            layer.weight.register_hook(lambda _: calls.append("gradient")),
+            layer.weight.register_post_accumulate_grad_hook(lambda _: calls.append("after")),
+        ]
+        for handle in handles:
+            layer(lib.ones(2)).backward()
+            handle.remove()
+        assert all(type(each) is lib.utils.hooks.RemovableHandle for each in handles)
+        return calls, len({each.id for each in handles})
+
+    assert_matches(scenario)

@@ -5,6 +5,6 @@ import typing as _typing
 from rushlight import _lazy
 
 if _typing.TYPE_CHECKING:
-    from . import benchmark, checkpoint, data, tensorboard
+    from . import benchmark, checkpoint, data, hooks, tensorboard
 
-_lazy.watch(__name__, lazy=["benchmark", "checkpoint", "data", "tensorboard"])
+_lazy.watch(__name__, lazy=["benchmark", "checkpoint", "data", "hooks", "tensorboard"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight._engine.tensor import autocast, graph
+from rushlight._engine.tensor.hooks import register
 from rushlight._engine.tensor.state import using
 
 __all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
@@ -73,7 +75,7 @@ class _Segment:
             node.versions.clear()
             node.hooks = node.hooks or {}
             for output in range(node.outputs):
-                node.hooks.setdefault(output, []).append(self.refill)
+                register(node.hooks.setdefault(output, OrderedDict()), self.refill)
 
     def refill(self, grad: Tensor) -> None:
         if self.again is None:

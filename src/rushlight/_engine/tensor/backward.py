@@ -17,7 +17,8 @@ from ..compiler.tape import Tape
 from ..core.errors import AutogradError
 from ..core.shapes import may_overlap_itself
 from . import graph
-from .graph import Edge, Gradients, Hook, Node, ancestry, edge_of
+from .graph import Edge, Gradients, Node, ancestry, edge_of
+from .hooks import Hooks
 from .state import local, using
 from .tensor import Tensor, alias
 
@@ -47,8 +48,8 @@ def solid(grad: Tensor) -> Tensor:
     return grad.contiguous() if may_overlap_itself(of.shape, of.strides) else grad
 
 
-def _through_hooks(hooks: Sequence[Hook], grad: Tensor) -> Tensor:
-    for hook in tuple(hooks):
+def _through_hooks(hooks: Hooks | None, grad: Tensor) -> Tensor:
+    for hook in tuple(hooks.values()) if hooks else ():
         grad = solid(grad)
         changed = hook(grad)
         if changed is not None:
@@ -168,7 +169,7 @@ def _propagate(
             for index, grad in enumerate(sums):
                 is_wanted = bool(wanted and (node, index) in wanted)
                 if grad is not None and (is_wanted or useful is None or node in useful):
-                    sums[index] = grad = _through_hooks((node.hooks or {}).get(index, ()), grad)
+                    sums[index] = grad = _through_hooks((node.hooks or {}).get(index), grad)
                     if is_wanted:
                         found[node, index] = grad
         if useful is None or node in useful:
@@ -208,7 +209,7 @@ def _deliver(tensor: Tensor, grad: Tensor, hooked: bool = False) -> None:
     hooks = tensor._hooks
     accumulate(tensor, _through_hooks(hooks, grad) if hooks and not hooked else grad)
     if tensor._hooks_after:
-        for hook in tuple(tensor._hooks_after):
+        for hook in tuple(tensor._hooks_after.values()):
             hook(tensor)
 
 

@@ -11,6 +11,7 @@ from ..core import shapes
 from ..core.errors import AutogradError
 from ..core.layout import Layout
 from .examples import stored
+from .hooks import Hooks
 from .placement import logical_offset
 from .tensor import Tensor
 
@@ -31,7 +32,7 @@ class Node:
     outputs = 1
     takes_numbers = False
     """Whether a Python number can stand for a gradient of one element."""
-    hooks: dict[int, list[Hook]] | None = None
+    hooks: dict[int, Hooks] | None = None
     """For each output, what to call with its gradient. None if no code of the user's runs here."""
     replayer: Any = None
     """Set if `compile` recorded the operation, so that it records the backward pass too."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 import weakref
+from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,27 +12,10 @@ from ..core.errors import AutogradError, DeviceError
 from . import backward as engine
 from .examples import example, place_of
 from .graph import Hook, Node, edge_of
+from .hooks import RemovableHandle, register
 from .tensor import Tensor, alias, rebind, tensor_methods, wrap
 
 Tensors = Tensor | Iterable[Tensor] | Mapping[str, Tensor]
-
-
-class RemovableHandle:
-    """Takes a hook away again, by `remove` or at the end of a `with` statement."""
-
-    def __init__(self, hooks: list[Hook], hook: Hook) -> None:
-        self._hooks, self._entry = hooks, lambda grad: hook(grad)
-        hooks.append(self._entry)
-
-    def remove(self) -> None:
-        if self._entry in self._hooks:
-            self._hooks.remove(self._entry)
-
-    def __enter__(self) -> RemovableHandle:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.remove()
 
 
 def _get_requires_grad(tensor: Tensor) -> bool:
@@ -182,12 +166,12 @@ class HistoryMethods:
         source, index = edge
         if isinstance(source, Node):
             source.hooks = source.hooks or {}
-            hooks = source.hooks.setdefault(index, [])
+            hooks = source.hooks.setdefault(index, OrderedDict())
         else:
-            hooks = source._hooks = source._hooks or []
-        handle = RemovableHandle(hooks, hook)
-        if retaining := self._retaining:  # `.grad` is what the last hook leaves
-            hooks.sort(key=lambda each: each is retaining._entry)
+            hooks = source._hooks = source._hooks or OrderedDict()
+        handle = register(hooks, hook)
+        if (retaining := self._retaining) and retaining.id in hooks:
+            hooks.move_to_end(retaining.id)  # `.grad` is what the last hook leaves
         return handle
 
     def register_post_accumulate_grad_hook(self: Any, hook: Hook) -> RemovableHandle:
@@ -195,8 +179,8 @@ class HistoryMethods:
         if not (self.requires_grad and self.is_leaf):
             raise AutogradError("A post-accumulate hook needs a leaf tensor that requires grad.")
         leaf: Tensor = self
-        leaf._hooks_after = leaf._hooks_after or []
-        return RemovableHandle(leaf._hooks_after, hook)
+        leaf._hooks_after = leaf._hooks_after or OrderedDict()
+        return register(leaf._hooks_after, hook)
 
     def retain_grad(self: Any) -> None:
         """Fill in `.grad` for this tensor even though it is not a leaf."""

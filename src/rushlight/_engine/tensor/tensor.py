@@ -11,8 +11,8 @@ from ..core.shapes import Ints, Size
 from ..devices.storage import Storage
 
 if TYPE_CHECKING:
-    from .graph import Edge, Hook
-    from .history import RemovableHandle
+    from .graph import Edge
+    from .hooks import Hooks, RemovableHandle
     from .methods import Methods
 else:
     Methods = object
@@ -52,8 +52,8 @@ class Tensor(Methods):
     _seen: int | None = None
     """For a view, the count of writes that `_edge` reflects; None if made without recording."""
     _grad: Tensor | None = None
-    _hooks: list[Hook] | None = None
-    _hooks_after: list[Hook] | None = None
+    _hooks: Hooks | None = None
+    _hooks_after: Hooks | None = None
     """What to call with a leaf once its `.grad` has been updated."""
     _retaining: RemovableHandle | None = None
     """The hook through which `retain_grad` fills in `.grad`."""

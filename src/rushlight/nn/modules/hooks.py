@@ -2,49 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
 import warnings
-import weakref
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
+from rushlight._engine.tensor.hooks import Hooks, RemovableHandle, register
 from rushlight.autograd import Function
 
 if TYPE_CHECKING:
     from rushlight.nn.modules.module import Module
 
 Hook = Callable[..., Any]
-Hooks = OrderedDict[int, Hook]
 Gradients = tuple[Tensor | None, ...]
-
-_keys = itertools.count()
-
-
-class RemovableHandle:
-    """Undoes a hook's registration, by `remove()` or at the end of a `with` block."""
-
-    def __init__(self, hooks: Hooks, key: int) -> None:
-        self._hooks = weakref.ref(hooks)
-        self.id = key
-
-    def remove(self) -> None:
-        """Unregister the hook. Doing so twice is harmless."""
-        hooks = self._hooks()
-        if hooks is not None:
-            hooks.pop(self.id, None)
-
-    def __enter__(self) -> RemovableHandle:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.remove()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A handle that is copied along with its module controls the copy's hook.
-        return RemovableHandle, (self._hooks() or OrderedDict(), self.id)
 
 
 class FlaggedHook:
@@ -67,10 +38,10 @@ def add_hook(
     always_call: bool = False,
 ) -> RemovableHandle:
     """Put `hook` at the end of `hooks`, or at the front."""
-    key = next(key for key in _keys if key not in hooks)  # unpickled hooks bring their own keys
-    hooks[key] = FlaggedHook(hook, with_kwargs, always_call) if with_kwargs or always_call else hook
-    hooks.move_to_end(key, last=not prepend)
-    return RemovableHandle(hooks, key)
+    is_flagged = with_kwargs or always_call
+    return register(
+        hooks, FlaggedHook(hook, with_kwargs, always_call) if is_flagged else hook, prepend
+    )
 
 
 def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
+from rushlight._engine.tensor.hooks import RemovableHandle
 from rushlight._engine.tensor.state import flush, using
-from rushlight.nn.modules.hooks import RemovableHandle
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.placeholder import Placeholder
 

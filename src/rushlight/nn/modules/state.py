@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from rushlight._engine.api import Tensor
-from rushlight.nn.modules.hooks import Hook, Hooks, RemovableHandle, add_hook
+from rushlight._engine.tensor.hooks import Hooks, RemovableHandle, register
+from rushlight.nn.modules.hooks import Hook
 from rushlight.nn.modules.loading import EXTRA_STATE, IncompatibleKeys, load_tensor, load_tree
 from rushlight.nn.parameter import Parameter
 
@@ -60,19 +61,19 @@ class Stateful:
 
     def register_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(module, prefix, keep_vars)` before this module's state is gathered."""
-        return add_hook(self._state_dict_pre_hooks, hook)
+        return register(self._state_dict_pre_hooks, hook)
 
     def register_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(module, state_dict, prefix, metadata)` once its state is gathered."""
-        return add_hook(self._state_dict_hooks, hook)
+        return register(self._state_dict_hooks, hook)
 
     def register_load_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
         """Before loading, call `hook(module, ...)` with `_load_from_state_dict`'s arguments."""
-        return add_hook(self._load_state_dict_pre_hooks, hook)
+        return register(self._load_state_dict_pre_hooks, hook)
 
     def register_load_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:
         """After loading, call `hook(module, incompatible_keys)`, which may edit the lists."""
-        return add_hook(self._load_state_dict_post_hooks, hook)
+        return register(self._load_state_dict_post_hooks, hook)
 
     def _saved_tensors(self) -> dict[str, Tensor]:
         return {
