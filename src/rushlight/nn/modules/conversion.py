@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Self
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight.nn.modules.arguments import Device, DType
+from rushlight.nn.modules.tree import Tree
 from rushlight.nn.parameter import Parameter
 
 
-class Conversion:
+class Conversion(Tree):
     """A part of `Module`."""
-
-    _parameters: dict[str, Parameter | None]
-    _buffers: dict[str, Tensor | None]
-
-    def children(self) -> Iterator[Conversion]:
-        raise NotImplementedError
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Convert every tensor with `fn`. Parameters keep their identity, for the optimizer."""

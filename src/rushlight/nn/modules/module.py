@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight.nn.modules.arguments import Device, DType, new_parameter
 from rushlight.nn.modules.conversion import Conversion
-from rushlight.nn.modules.hooks import Hook, Hooks, RemovableHandle, add_hook, call_with_hooks
+from rushlight.nn.modules.hooks import Hookable, call_with_hooks
 from rushlight.nn.modules.registry import Registry
 from rushlight.nn.modules.state import Stateful
 from rushlight.nn.parameter import Buffer, Parameter
@@ -25,7 +25,7 @@ _HOOK_TABLES = (
 )  # fmt: skip
 
 
-class Module(Conversion, Stateful):
+class Module(Conversion, Stateful, Hookable):
     """A computation with state. Subclasses define `forward` and are called like functions.
 
     Parameters and modules that are assigned as attributes are registered, which is how
@@ -33,11 +33,6 @@ class Module(Conversion, Stateful):
     """
 
     training: bool
-    _forward_pre_hooks: Hooks
-    _forward_hooks: Hooks
-    _backward_pre_hooks: Hooks
-    _backward_hooks: Hooks
-    _hooked: bool  # one flag to test on each call, in place of four tables
     _compiled_call: Callable[..., Any] | None = None
 
     _shown: ClassVar[tuple[str, ...]] = ()  # attributes in the repr
@@ -88,6 +83,18 @@ class Module(Conversion, Stateful):
         self._modules[name] = module
 
     register_module = add_module
+
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Put `module` at a dotted path. If `strict`, there must be one already."""
+        if not target or not isinstance(module, Module):
+            raise ValueError(
+                f"set_submodule: needs a path and a Module, not {target!r}, {module!r}"
+            )
+        path, _, name = target.rpartition(".")
+        parent = self.get_submodule(path)
+        if strict or hasattr(parent, name):
+            parent.get_submodule(name)
+        setattr(parent, name, module)
 
     def _optional_parameter(
         self, name: str, wanted: bool, shape: tuple[int, ...], device: Device, dtype: DType
@@ -179,114 +186,6 @@ class Module(Conversion, Stateful):
         self.__dict__.update({"_hooked": False} | state)
         self.__dict__.update({name: Registry(self, state[name]) for name in _REGISTRIES})
 
-    # Walking the tree
-
-    def named_modules(
-        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, Module]]:
-        """Yield this module and all below it, parents first, with their dotted paths."""
-        memo = set() if memo is None else memo
-        if self in memo:
-            return
-        if remove_duplicate:
-            memo.add(self)
-        yield prefix, self
-        for name, child in self._modules.items():
-            if child is not None:
-                yield from child.named_modules(memo, _join(prefix, name), remove_duplicate)
-
-    def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
-        """Yield this module and all below it, parents first."""
-        return (module for _, module in self.named_modules(remove_duplicate=remove_duplicate))
-
-    def named_children(self) -> Iterator[tuple[str, Module]]:
-        """Yield each direct child once, with its name."""
-        seen = set()
-        for name, child in self._modules.items():
-            if child is not None and id(child) not in seen:
-                seen.add(id(child))
-                yield name, child
-
-    def children(self) -> Iterator[Module]:
-        """Yield each direct child once."""
-        return (child for _, child in self.named_children())
-
-    def _named_tensors(
-        self, registry: str, prefix: str, recurse: bool, remove_duplicate: bool
-    ) -> Iterator[tuple[str, Any]]:
-        seen = set()
-        owners = self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
-        for path, module in owners:
-            for name, tensor in module.__dict__[registry].items():
-                if tensor is not None and id(tensor) not in seen:
-                    if remove_duplicate:
-                        seen.add(id(tensor))
-                    yield _join(path, name), tensor
-
-    def named_parameters(
-        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, Parameter]]:
-        """Yield the parameters with their dotted names; a shared one comes once."""
-        return self._named_tensors("_parameters", prefix, recurse, remove_duplicate)
-
-    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
-        """Yield the parameters, as an optimizer takes them."""
-        return (param for _, param in self.named_parameters(recurse=recurse))
-
-    def named_buffers(
-        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, Tensor]]:
-        """Yield the buffers with their dotted names; a shared one comes once."""
-        return self._named_tensors("_buffers", prefix, recurse, remove_duplicate)
-
-    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
-        """Yield the buffers."""
-        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
-
-    def get_submodule(self, target: str) -> Module:
-        """Return the module at a dotted path; the empty path is this module."""
-        module = self
-        for name in target.split(".") if target else ():
-            module = getattr(module, name)
-            if not isinstance(module, Module):
-                raise AttributeError(f"'{name}' in '{target}' is not a module")
-        return module
-
-    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
-        """Put `module` at a dotted path. If `strict`, there must be one already."""
-        if not target or not isinstance(module, Module):
-            raise ValueError(
-                f"set_submodule: needs a path and a Module, not {target!r}, {module!r}"
-            )
-        path, _, name = target.rpartition(".")
-        parent = self.get_submodule(path)
-        if strict or hasattr(parent, name):
-            parent.get_submodule(name)
-        setattr(parent, name, module)
-
-    def get_parameter(self, target: str) -> Parameter:
-        """Return the parameter with a dotted name."""
-        path, _, name = target.rpartition(".")
-        param = self.get_submodule(path)._parameters.get(name)
-        if param is None:
-            raise AttributeError(f"{type(self).__name__} has no parameter '{target}'")
-        return param
-
-    def get_buffer(self, target: str) -> Tensor | None:
-        """Return the buffer with a dotted name."""
-        path, _, name = target.rpartition(".")
-        buffers = self.get_submodule(path)._buffers
-        if name not in buffers:
-            raise AttributeError(f"{type(self).__name__} has no buffer '{target}'")
-        return buffers[name]
-
-    def apply(self, fn: Callable[[Module], object]) -> Self:
-        """Call `fn` on every module of the tree, children first."""
-        for child in self.children():
-            child.apply(fn)
-        fn(self)
-        return self
-
     # Training
 
     def train(self, mode: bool = True) -> Self:
@@ -316,49 +215,6 @@ class Module(Conversion, Stateful):
             elif param.grad is not None:
                 (param.grad.detach_() if param.grad.requires_grad else param.grad).zero_()
 
-    # Hooks
-
-    def register_forward_pre_hook(
-        self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
-    ) -> RemovableHandle:
-        """Call `hook(module, args)` before `forward`; a result replaces the arguments.
-
-        With `with_kwargs` it is `hook(module, args, kwargs)` and may return `(args, kwargs)`.
-        """
-        self._hooked = True
-        return add_hook(self._forward_pre_hooks, hook, prepend, with_kwargs)
-
-    def register_forward_hook(
-        self,
-        hook: Hook,
-        *,
-        prepend: bool = False,
-        with_kwargs: bool = False,
-        always_call: bool = False,
-    ) -> RemovableHandle:
-        """Call `hook(module, args, output)` after `forward`; a result replaces the output.
-
-        `with_kwargs` adds `kwargs` after `args`. With `always_call` it runs after an error too.
-        """
-        self._hooked = True
-        return add_hook(self._forward_hooks, hook, prepend, with_kwargs, always_call)
-
-    def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
-        """Call `hook(module, grad_output)` in backward; a result replaces `grad_output`."""
-        self._hooked = True
-        return add_hook(self._backward_pre_hooks, hook, prepend)
-
-    def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
-        """Call `hook(module, grad_input, grad_output)`; a result replaces `grad_input`."""
-        self._hooked = True
-        return add_hook(self._backward_hooks, hook, prepend)
-
-    def register_backward_hook(self, hook: Hook) -> NoReturn:
-        """Refuse: what such a hook sees depends on how PyTorch splits a layer into operations."""
-        raise NotImplementedError(
-            "register_backward_hook is left out on purpose; use register_full_backward_hook."
-        )
-
     # Printing
 
     def _get_name(self) -> str:
@@ -380,10 +236,6 @@ class Module(Conversion, Stateful):
             return f"{self._get_name()}({own})"
         body = "\n".join([own, *children] if own else children).replace("\n", "\n  ")
         return f"{self._get_name()}(\n  {body}\n)"
-
-
-def _join(prefix: str, name: str) -> str:
-    return f"{prefix}.{name}" if prefix else name
 
 
 def _check_kind(name: str, value: object, kind: type) -> None:

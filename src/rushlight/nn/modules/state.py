@@ -10,15 +10,12 @@ from rushlight._engine.api import Tensor
 from rushlight._engine.tensor.hooks import Hooks, RemovableHandle, register
 from rushlight.nn.modules.hooks import Hook
 from rushlight.nn.modules.loading import EXTRA_STATE, IncompatibleKeys, load_tensor, load_tree
-from rushlight.nn.parameter import Parameter
+from rushlight.nn.modules.tree import Tree
 
 
-class Stateful:
+class Stateful(Tree):
     """A part of `Module`."""
 
-    _parameters: dict[str, Parameter | None]
-    _buffers: dict[str, Tensor | None]
-    _modules: dict[str, Any]
     _non_persistent_buffers_set: set[str]
     _state_dict_pre_hooks: Hooks
     _state_dict_hooks: Hooks
