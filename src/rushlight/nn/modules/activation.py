@@ -194,12 +194,11 @@ class Tanhshrink(Module):
 
 
 class _Shrink(Module):
+    _shown_bare = ("lambd",)
+
     def __init__(self, lambd: float = 0.5) -> None:
         super().__init__()
         self.lambd = lambd
-
-    def extra_repr(self) -> str:
-        return str(self.lambd)
 
 
 class Hardshrink(_Shrink):

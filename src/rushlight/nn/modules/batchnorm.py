@@ -19,6 +19,7 @@ __all__ = [
 class _NormBase(_ScaleAndShift):
     _version = 2  # version 1 had no num_batches_tracked
     _ranks: ClassVar[tuple[int, ...]]
+    _shown_bare = ("num_features",)
     _shown = ("eps", "momentum", "affine")
     running_mean: Tensor | None
     running_var: Tensor | None
@@ -79,8 +80,7 @@ class _NormBase(_ScaleAndShift):
         super()._load_from_state_dict(state_dict, prefix, local_metadata, *rest)
 
     def extra_repr(self) -> str:
-        tracking = f"track_running_stats={self.track_running_stats}"
-        return f"{self.num_features}, {super().extra_repr()}, {tracking}"
+        return f"{super().extra_repr()}, track_running_stats={self.track_running_stats}"
 
 
 class _BatchNorm(_NormBase):

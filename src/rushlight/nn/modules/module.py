@@ -35,7 +35,8 @@ class Module(Conversion, Stateful, Hookable):
     training: bool
     _compiled_call: Callable[..., Any] | None = None
 
-    _shown: ClassVar[tuple[str, ...]] = ()  # attributes in the repr
+    _shown_bare: ClassVar[tuple[str, ...]] = ()  # attributes whose values open the repr
+    _shown: ClassVar[tuple[str, ...]] = ()  # those that follow, with their names
     _shown_unless: ClassVar[Mapping[str, object]] = {}  # and these, when they differ from the value
 
     def __init__(self) -> None:
@@ -225,7 +226,9 @@ class Module(Conversion, Stateful, Hookable):
         changed = [
             name for name, usual in self._shown_unless.items() if getattr(self, name) != usual
         ]
-        return ", ".join(f"{name}={getattr(self, name)}" for name in (*self._shown, *changed))
+        bare = [str(getattr(self, name)) for name in self._shown_bare]
+        named = [f"{name}={getattr(self, name)}" for name in (*self._shown, *changed)]
+        return ", ".join(bare + named)
 
     def _child_reprs(self) -> list[str]:
         return [f"({name}): {child!r}" for name, child in self._modules.items()]

@@ -39,6 +39,7 @@ class _ScaleAndShift(Module):
 class LayerNorm(_ScaleAndShift):
     """Give the trailing axes `normalized_shape` mean 0 and variance 1, then scale and shift."""
 
+    _shown_bare = ("normalized_shape",)
     _shown = ("eps", "elementwise_affine")
 
     def __init__(
@@ -60,13 +61,11 @@ class LayerNorm(_ScaleAndShift):
     def forward(self, input: Tensor) -> Tensor:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
-    def extra_repr(self) -> str:
-        return f"{self.normalized_shape}, {super().extra_repr()}"
-
 
 class GroupNorm(_ScaleAndShift):
     """Normalise each sample of `(N, C, *)` within `num_groups` groups of channels."""
 
+    _shown_bare = ("num_groups", "num_channels")
     _shown = ("eps", "affine")
 
     def __init__(
@@ -94,13 +93,11 @@ class GroupNorm(_ScaleAndShift):
     def forward(self, input: Tensor) -> Tensor:
         return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
-    def extra_repr(self) -> str:
-        return f"{self.num_groups}, {self.num_channels}, {super().extra_repr()}"
-
 
 class RMSNorm(Module):
     """Divide the trailing axes `normalized_shape` by their root mean square, then scale."""
 
+    _shown_bare = ("normalized_shape",)
     _shown = ("eps", "elementwise_affine")
     weight: Parameter | None
 
@@ -127,13 +124,11 @@ class RMSNorm(Module):
     def forward(self, x: Tensor) -> Tensor:
         return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
-    def extra_repr(self) -> str:
-        return f"{self.normalized_shape}, {super().extra_repr()}"
-
 
 class LocalResponseNorm(Module):
     """Damp each channel of `(N, C, *)` by the squares of the `size` channels around it."""
 
+    _shown_bare = ("size",)
     _shown = ("alpha", "beta", "k")
 
     def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
@@ -145,6 +140,3 @@ class LocalResponseNorm(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
-
-    def extra_repr(self) -> str:
-        return f"{self.size}, {super().extra_repr()}"

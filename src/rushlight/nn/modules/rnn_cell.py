@@ -20,6 +20,7 @@ __all__ = ["GRUCell", "LSTMCell", "RNNCell", "RNNCellBase"]
 class _Recurrent(Module):
     """What cells and multi-step layers have in common."""
 
+    _shown_bare = ("input_size", "hidden_size")
     mode: str
 
     def __init__(self, input_size: int, hidden_size: int, bias: bool) -> None:
@@ -57,10 +58,6 @@ class _Recurrent(Module):
                 f"but this input needs {' and '.join(map(str, shapes))}"
             )
         return state
-
-    def extra_repr(self) -> str:
-        sizes, options = f"{self.input_size}, {self.hidden_size}", super().extra_repr()
-        return f"{sizes}, {options}" if options else sizes
 
 
 class RNNCellBase(_Recurrent):

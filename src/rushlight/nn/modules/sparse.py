@@ -22,6 +22,8 @@ def _extents(table: Tensor) -> tuple[int, ...]:
 
 
 class _Table(Module):
+    _shown_bare = ("num_embeddings", "embedding_dim")
+
     def __init__(
         self,
         num_embeddings: int,
@@ -63,10 +65,6 @@ class _Table(Module):
         init.normal_(self.weight)
         if self.padding_idx is not None:
             self.weight.detach()[self.padding_idx].zero_()
-
-    def extra_repr(self) -> str:
-        sizes, options = f"{self.num_embeddings}, {self.embedding_dim}", super().extra_repr()
-        return f"{sizes}, {options}" if options else sizes
 
 
 class Embedding(_Table):
