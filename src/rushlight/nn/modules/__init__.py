@@ -7,6 +7,8 @@ from rushlight.nn.modules.container import *
 from rushlight.nn.modules.conv import *
 from rushlight.nn.modules.distance import *
 from rushlight.nn.modules.dropout import *
+from rushlight.nn.modules.lazy import *
+from rushlight.nn.modules.lazy_layers import *
 from rushlight.nn.modules.linear import *
 from rushlight.nn.modules.loss import *
 from rushlight.nn.modules.module import *
