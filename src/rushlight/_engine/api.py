@@ -14,6 +14,7 @@ from .tensor.defaults import *
 from .tensor.dispatch import composite as composite
 from .tensor.dlpack import *
 from .tensor.exchange import *
+from .tensor.grad_mode import *
 from .tensor.history import detach as detach
 from .tensor.legacy import *
 from .tensor.ops import linalg as linalg
@@ -55,7 +56,6 @@ from .tensor.ops.triangles import *
 from .tensor.ops.trigonometry import *
 from .tensor.printing import *
 from .tensor.settings import *
-from .tensor.state import *
 from .tensor.tensor import Tensor as Tensor
 from .tensor.tensor import is_tensor as is_tensor
 from .tensor.untyped_storage import *

@@ -1,6 +1,11 @@
 """Automatic differentiation: gradients of any order, and derivatives that users write."""
 
-from rushlight._engine.tensor.state import enable_grad, inference_mode, no_grad, set_grad_enabled
+from rushlight._engine.tensor.grad_mode import (
+    enable_grad,
+    inference_mode,
+    no_grad,
+    set_grad_enabled,
+)
 from rushlight.autograd import function, functional
 from rushlight.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from rushlight.autograd.differentiate import backward, grad, gradients

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from ...devices.cpu.caches import odd_lines
 from ..backward import gradients
 from ..dispatch import composite
-from ..state import is_grad_enabled, using
+from ..grad_mode import is_grad_enabled
+from ..state import using
 from ..tensor import Tensor
 from .joining import stack
 from .products import contract
