@@ -68,9 +68,7 @@ class FunctionNode(Node):
     def unpack(self) -> tuple[Tensor | None, ...]:
         if self.saved is None:
             raise graph.already_freed(self.name())
-        for tensor, version in self.versions:
-            if tensor._counter[0] != version:
-                raise graph.changed_in_place(self.name(), tensor, version)
+        graph.check_unchanged(self.name(), self.versions)
         found = []
         for each, number in self.saved:
             if each is not None and number is not None:

@@ -114,7 +114,7 @@ def gradients(
 
 def _depend_on(outputs: list[Tensor], input: Tensor) -> bool:
     """Whether the graph leads to `input`. A step function on the way sends it no gradient."""
-    nodes = graph.ancestry(edge[0] for edge in graph.edges_of(outputs) if edge)
+    nodes = graph.history_of(outputs)
     source, index = graph.edge_of(input) or (None, 0)
     return any(
         edge and edge[0] is source and edge[1] == index for node in nodes for edge in node.edges

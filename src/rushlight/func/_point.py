@@ -44,8 +44,7 @@ def _depend_on_more(outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> bool
     """Whether the outputs have a history apart from that since the inputs."""
     if any(map(_is_tracked_behind, outputs)) or not all(each.is_leaf for each in inputs):
         return True
-    edges = graph.edges_of(outputs)
-    nodes = graph.ancestry(edge[0] for edge in edges if edge)
+    edges, nodes = graph.edges_of(outputs), graph.history_of(outputs)
     sources = {edge[0] for edge in [*edges, *[x for node in nodes for x in node.edges]] if edge}
     return not all("_is_spent" in vars(leaf) for leaf in sources.difference(nodes, inputs))
 
@@ -59,7 +58,7 @@ def _spend(stand_ins: Iterable[Tensor]) -> None:
 @contextlib.contextmanager
 def _transposing(outputs: Sequence[Tensor]) -> Iterator[None]:
     """Have users' backward passes check that they can be differentiated: or the result is zero."""
-    nodes = graph.ancestry(edge[0] for edge in graph.edges_of(outputs) if edge)
+    nodes = graph.history_of(outputs)
     with contextlib.ExitStack() as stack:
         for node in nodes:
             if isinstance(node, FunctionNode):

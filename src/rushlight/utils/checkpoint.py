@@ -36,8 +36,7 @@ def _run(call: Callable[[], Any]) -> tuple[Any, list[Any]]:
     """The result of `call`, and those of the nodes that it recorded that saved a tensor."""
     start = graph.next_sequence()
     result = call()
-    edges = graph.edges_of(list(_tensors_in(result)))
-    nodes = graph.ancestry([edge[0] for edge in edges if edge], start)
+    nodes = graph.history_of(list(_tensors_in(result)), start)
     return result, [node for node in nodes if getattr(node, "versions", None)]
 
 
@@ -80,9 +79,7 @@ class _Segment:
     def refill(self, grad: Tensor) -> None:
         if self.again is None:
             return
-        for tensor, version in self.inputs:
-            if tensor._counter[0] != version:
-                raise graph.changed_in_place("checkpoint", tensor, version)
+        graph.check_unchanged("checkpoint", self.inputs)
         with using(grad_enabled=True):
             _, nodes = _run(self.again)
         if _outline(nodes) != self.outline:

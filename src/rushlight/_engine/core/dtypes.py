@@ -33,7 +33,7 @@ def _ml_dtypes() -> Any:
 class dtype:
     """The type of a tensor's elements. There is one instance per type."""
 
-    is_floating_point = is_complex = False
+    is_complex = False
 
     def __init__(self, name: str, itemsize: int, kind: Kind) -> None:
         self.name, self.itemsize, self.kind = name, itemsize, kind

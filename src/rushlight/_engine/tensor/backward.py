@@ -180,7 +180,7 @@ def _propagate(
     yield from found.items() if wanted is None else [x for x in found.items() if x[0] in wanted]
 
 
-def _finished(
+def finished_gradients(
     roots: Sequence[Edge],
     seeds: Sequence[Tensor],
     keep: bool,
@@ -234,10 +234,13 @@ def owned(tensor: Tensor, grad: Tensor) -> Tensor:
     return grad._arranged(tensor._layout.order)
 
 
-def _roots(
+def seeded(
     outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], as_number: bool = False
 ) -> tuple[list[Edge], list[Tensor]]:
-    """With `as_number`, a seed of 1 that only the engine will see is not made a tensor."""
+    """The outputs' edges, and the gradient that each starts with.
+
+    With `as_number`, a seed of 1 that only the engine will see is not made a tensor.
+    """
     if len(outputs) != len(seeds):
         raise AutogradError(
             f"Got {len(outputs)} tensors to differentiate and {len(seeds)} gradients."
@@ -279,7 +282,7 @@ def _roots(
     return roots, grads
 
 
-def _wanted(inputs: Sequence[Tensor]) -> list[Edge]:
+def edges_wanted(inputs: Sequence[Tensor]) -> list[Edge]:
     edges = [edge_of(each) for each in inputs]
     if not edges or not all(edges):
         raise AutogradError("Gradients need at least one input, and every input must require grad.")
@@ -296,15 +299,15 @@ def backward(
     """Add the outputs' gradients to `.grad` of the `inputs`, or of all leaves."""
     state = local.state
     if state.transform:
-        raise _inside_vmap("backward")
-    roots, grads = _roots(
+        raise inside_vmap("backward")
+    roots, grads = seeded(
         outputs, seeds, as_number=not (create_graph or inputs or len(outputs) > 1)
     )
-    owners = None if inputs is None else dict(zip(_wanted(inputs), inputs, strict=True))
+    owners = None if inputs is None else dict(zip(edges_wanted(inputs), inputs, strict=True))
     tape, was_enabled, state.grad_enabled = state.tape, state.grad_enabled, create_graph
     try:
         if relays:
-            for tensor, grad in _finished(roots, grads, keep, owners, accumulating=True):
+            for tensor, grad in finished_gradients(roots, grads, keep, owners, accumulating=True):
                 _deliver(tensor, grad, hooked=True)
         elif owners:
             for edge, grad in _propagate(roots, grads, keep, set(owners)):
@@ -315,7 +318,7 @@ def backward(
     finally:
         state.grad_enabled = was_enabled
         if state.tape is not tape:
-            _finish_recording()
+            finish_recording()
 
 
 def gradients(
@@ -326,7 +329,7 @@ def gradients(
     create_graph: bool = False,
 ) -> list[Tensor | None]:
     """The outputs' gradient for each input, or None for one that they do not depend on."""
-    (roots, grads), edges, tape = _roots(outputs, seeds), _wanted(inputs), local.state.tape
+    (roots, grads), edges, tape = seeded(outputs, seeds), edges_wanted(inputs), local.state.tape
     try:
         with using(grad_enabled=create_graph):
             found = dict(_propagate(roots, grads, keep, set(edges)))
@@ -335,15 +338,15 @@ def gradients(
                     found[edge] = _through_hooks(leaf._hooks, grad)
     finally:
         if local.state.tape is not tape:
-            _finish_recording()
+            finish_recording()
     return [found.get(edge) for edge in edges]
 
 
-def _inside_vmap(name: str) -> AutogradError:
+def inside_vmap(name: str) -> AutogradError:
     return AutogradError(f"{name}() cannot be called inside vmap. Map func.grad(f) instead.")
 
 
-def _finish_recording() -> None:
+def finish_recording() -> None:
     state = local.state
     tape, state.tape = state.tape, None
     assert tape is not None

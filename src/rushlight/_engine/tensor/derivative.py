@@ -58,11 +58,11 @@ class Derivative:
 
         values = {at: each for at, each in enumerate(self.layouts) if each}
         probe = self._as_op(self._by_vjp if op.vjp else self._by_forward, list(values))
-        reads = probe.make_plan([values[at] for at in (*self._output_values(), *values)], {}).reads
+        reads = probe.make_plan([values[at] for at in (*self.output_values(), *values)], {}).reads
         read = [at for number, at in enumerate(values, len(self.outputs)) if number in reads]
         # An extra result, such as a saved mean, depends on the operands in a way that the `vjp`
         # does not show. Higher derivatives then go through the forward code instead.
-        extras = [at for at in read if at >= self.operands and at not in self._output_values()]
+        extras = [at for at in read if at >= self.operands and at not in self.output_values()]
         self._hides_dependence = any(values[at].dtype.is_floating_point for at in extras)
         self.kept = [
             at
@@ -71,7 +71,7 @@ class Derivative:
         ]
         self.backward = self._as_op(self._by_vjp if op.vjp else self._by_forward, self.kept)
 
-    def _output_values(self) -> list[int]:
+    def output_values(self) -> list[int]:
         return [self.operands + at for at in self.outputs]
 
     @cached_property
@@ -93,12 +93,9 @@ class Derivative:
             grads: list[Any] = [None] * (len(values) - self.operands)
             for at, grad in zip(self.outputs, given, strict=True):
                 of = self.layouts[self.operands + at]
-                is_number = grad is not None and grad._layout.weak
-                grads[at] = (
-                    like._new_like(of, grad if is_number else 0)
-                    if grad is None or is_number
-                    else grad
-                )
+                if grad is None or grad._layout.weak:
+                    grad = like._new_like(of, 0 if grad is None else grad)
+                grads[at] = grad
             found = [*differentiate(values, grads), *[None] * self.operands]
             return tuple(
                 _conformed(grad, layout) if needed and layout else None
@@ -110,10 +107,8 @@ class Derivative:
 
     def _by_vjp(self, values: list[Any], grads: list[Any]) -> Sequence[Any]:
         assert self.op.vjp
-        outs, bound = (
-            values[self.operands :],
-            self.op.signature().bind(*values[: self.operands], **self.settings),
-        )
+        outs = values[self.operands :]
+        bound = self.op.signature().bind(*values[: self.operands], **self.settings)
         bound.apply_defaults()
         named = {**bound.arguments, "grad": grads[0], "grads": grads, "out": outs[0], "outs": outs}
         named |= {"extras": outs[1:], "needs": self.needs}
@@ -123,15 +118,13 @@ class Derivative:
     def _by_forward(self, values: list[Any], grads: list[Any]) -> Sequence[Any]:
         """Run the forward code again, and differentiate that."""
         higher = local.state.grad_enabled
+
+        def stand_in(x: Tensor) -> Tensor:
+            return x.view_as(x) if higher and x.requires_grad else alias(x).requires_grad_()
+
         with using(grad_enabled=True):
-            operands = [
-                each
-                if not needed
-                else each.view_as(each)
-                if higher and each.requires_grad
-                else alias(each).requires_grad_()
-                for each, needed in zip(values, self.needs, strict=False)
-            ]
+            pairs = zip(values, self.needs, strict=False)
+            operands = [stand_in(each) if needed else each for each, needed in pairs]
             returned = self.op.forward(*operands, **self.settings)  # type: ignore[attr-defined]
         outs = returned if isinstance(returned, tuple) else (returned,)
         used = [at for at in self.outputs if outs[at].requires_grad]
@@ -206,7 +199,7 @@ class OpNode(Node):
         if not local.state.grad_enabled:
             return derivative.backward(*grads, *saved)
         saved = list(saved)
-        for number, at in enumerate(derivative._output_values()):
+        for number, at in enumerate(derivative.output_values()):
             if at in derivative.kept:
                 saved[derivative.kept.index(at)] = result = alias(saved[derivative.kept.index(at)])
                 result._edge, result._requires_grad = (self, number), True

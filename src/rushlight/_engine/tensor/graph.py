@@ -107,6 +107,17 @@ def ancestry(sources: Iterable[Node | Tensor], after: int = -1) -> list[Node]:
     return sorted(found, key=lambda each: each.sequence)
 
 
+def history_of(values: Sequence[Any], after: int = -1) -> list[Node]:
+    """The `ancestry` of the tensors among `values`."""
+    return ancestry((edge[0] for edge in edges_of(values) if edge), after)
+
+
+def check_unchanged(name: str, versions: Iterable[tuple[Tensor, int]]) -> None:
+    for tensor, version in versions:
+        if tensor._counter[0] != version:
+            raise changed_in_place(name, tensor, version)
+
+
 def changed_in_place(name: str, tensor: Tensor, version: int) -> AutogradError:
     return AutogradError(
         f"{name} needs a {tensor._layout} tensor that has been modified by an inplace operation "

@@ -14,10 +14,10 @@ def stream(
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Each leaf with its gradient, as soon as the rest of the backward pass needs neither."""
     if local.state.transform:
-        raise engine._inside_vmap("gradients")
-    roots, grads = engine._roots([output], [seed], as_number=leaves is None)
-    owners = None if leaves is None else dict(zip(engine._wanted(leaves), leaves, strict=True))
-    found = engine._finished(roots, grads, keep, owners, accumulating=False)
+        raise engine.inside_vmap("gradients")
+    roots, grads = engine.seeded([output], [seed], as_number=leaves is None)
+    owners = None if leaves is None else dict(zip(engine.edges_wanted(leaves), leaves, strict=True))
+    found = engine.finished_gradients(roots, grads, keep, owners, accumulating=False)
 
     def next_pair() -> tuple[Tensor, Tensor] | None:
         """The caller's code runs between two of these, in the state that it has chosen."""
@@ -30,6 +30,6 @@ def stream(
         finally:
             state.grad_enabled = was_enabled
             if state.tape is not tape:
-                engine._finish_recording()
+                engine.finish_recording()
 
     return iter(next_pair, None)

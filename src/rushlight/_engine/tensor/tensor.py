@@ -162,11 +162,9 @@ def alias(tensor: Tensor) -> Tensor:
 
 def rebind(tensor: Tensor, source: Tensor) -> None:
     """Make `tensor` show the elements of `source`."""
-    tensor._storage, tensor._layout, tensor._offset = (
-        source._storage,
-        source._layout,
-        source._offset,
-    )
+    tensor._storage = source._storage
+    tensor._layout = source._layout
+    tensor._offset = source._offset
 
 
 def tensor_methods(family: T) -> T:

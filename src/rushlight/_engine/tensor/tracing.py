@@ -65,13 +65,8 @@ def trace(
     stand_ins = [_stand_in(tape, each) for each in operands]
     with device, using(tape=tape, grad_enabled=False, transform=None, autocast=None):
         returned = forward(*stand_ins)
-        outputs = (
-            list(returned)
-            if isinstance(returned, tuple)
-            else []
-            if returned is None
-            else [returned]
-        )
+        is_tuple = isinstance(returned, tuple)
+        outputs = list(returned) if is_tuple else [] if returned is None else [returned]
         for at, each in enumerate(outputs):
             if each is not None:
                 settle(each)
@@ -115,4 +110,4 @@ def trace(
 
     fresh = [_fresh(each, device) for each in storages]
     writes = tuple(sorted(slot for slot in targets if slot >= 0))
-    return Plan(name, operands, fresh, results, emit, writes, isinstance(returned, tuple), device)
+    return Plan(name, operands, fresh, results, emit, writes, is_tuple, device)
