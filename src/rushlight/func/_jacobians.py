@@ -82,9 +82,9 @@ def jacfwd(
 
     @functools.wraps(func, updated=())
     def jacobian(*args: Any, **kwargs: Any) -> Any:
-        position = dict(vars(rl.default_generator))
+        position = rl.default_generator._position
         point = Point("jacfwd", func, args, kwargs, argnums, has_aux)
-        if randomness == "error" and position != vars(rl.default_generator):
+        if randomness == "error" and position != rl.default_generator._position:
             raise RuntimeError("jacfwd: the function draws random numbers; pass randomness='same'.")
         stacked = _over_basis(point.linearized(), point.inputs, out_dims=-1)
         return _assembled(point, _blocks(stacked, point.inputs, -1))

@@ -95,10 +95,10 @@ def vmap(
         batches = {at: _batch_first(x, dim) for at, (x, dim) in enumerate(pairs) if dim is not None}
         if chunk_size is None or chunk_size >= _size(batches):
             return run(args, kwargs, batches)[0]
-        chunks, position = [], dict(vars(rl.default_generator))
+        chunks, position = [], rl.default_generator._position
         for start in range(0, _size(batches), chunk_size):
             if randomness == "same":
-                vars(rl.default_generator).update(position)
+                rl.default_generator._position = position
             some = {at: each[start : start + chunk_size] for at, each in batches.items()}
             result, dims = run(args, kwargs, some)
             chunks.append(trees.leaves(result))

@@ -45,15 +45,13 @@ def _outline(nodes: list[Any]) -> list[Any]:
 
 
 @contextlib.contextmanager
-def _drawing_from(position: dict[str, Any]) -> Iterator[None]:
-    # Going through `get_state` would make a compiled step stop to read a tensor.
-    stream = vars(rl.default_generator)
-    before = {name: stream[name] for name in position}
-    stream.update(position)
+def _drawing_from(position: tuple[int, int]) -> Iterator[None]:
+    generator = rl.default_generator
+    before, generator._position = generator._position, position
     try:
         yield
     finally:
-        stream.update(before)
+        generator._position = before
 
 
 class _Segment:
@@ -112,12 +110,13 @@ def checkpoint(
     """
     call = functools.partial(function, *args, **kwargs)
     first, second = context_fn() if context_fn else (contextlib.nullcontext(),) * 2
-    position = dict(vars(rl.default_generator)) if preserve_rng_state else {}
+    position = rl.default_generator._position
     inputs = [(each, each._counter[0]) for each in _tensors_in((args, kwargs))]
     same_autocast = autocast.captured()
 
     def again() -> Any:
-        with same_autocast(), second, _drawing_from(position):
+        draws = _drawing_from(position) if preserve_rng_state else contextlib.nullcontext()
+        with same_autocast(), second, draws:
             return call()
 
     with first:

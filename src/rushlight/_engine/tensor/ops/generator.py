@@ -60,6 +60,15 @@ class Generator:
         """The seed of the current stream."""
         return self._seed
 
+    @property
+    def _position(self) -> tuple[int, int]:
+        """The state as numbers. Reading the tensor of `get_state` would stop a compiled step."""
+        return self._seed, self._used
+
+    @_position.setter
+    def _position(self, position: tuple[int, int]) -> None:
+        self._seed, self._used = position
+
     def get_state(self) -> Tensor:
         """The position in the stream, as bytes for `set_state`."""
         return from_values(np.array([self._seed, self._used], "<u8").view(np.uint8))
