@@ -41,11 +41,6 @@ def widened(name: str, x: Tensor) -> Tensor:
     return x.to(dtypes.arithmetic(x.dtype))
 
 
-def reduced(losses: Tensor, reduction: str) -> Tensor:
-    """The losses as they are, their sum or their mean."""
-    return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()
-
-
 def image_format(x: Tensor) -> rl.memory_format:
     """The format of a result made from images `x`: channels last if they are, else contiguous."""
     of = x._layout

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 
 from rushlight._engine import api as rl
@@ -10,23 +9,9 @@ from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core import dtypes
 from rushlight._engine.core.errors import DTypeError, ShapeError
 from rushlight._engine.tensor.ops.lookup import take
+from rushlight.nn.functional._losses import chosen_reduction, reduced
 
 __all__ = ["cross_entropy", "nll_loss"]
-
-
-def chosen_reduction(reduction: str, size_average: bool | None, reduce: bool | None) -> str:
-    """The reduction that a loss's arguments ask for, in their present or their older spelling."""
-    if size_average is not None or reduce is not None:
-        reduces, averages = (each is None or each for each in (reduce, size_average))
-        return ("mean" if averages else "sum") if reduces else "none"
-    if reduction == "elementwise_mean":
-        warnings.warn("reduction='elementwise_mean' is an old name; use 'mean'.", stacklevel=3)
-        return "mean"
-    if reduction not in ("none", "mean", "sum"):
-        raise ValueError(
-            f"{reduction} is not a valid value for reduction; use 'none', 'mean' or 'sum'."
-        )
-    return reduction
 
 
 def _classes_last(x: Tensor) -> Tensor:
@@ -181,10 +166,8 @@ def _soft_cross_entropy(
             raise ShapeError(
                 "cross_entropy: ignore_index needs labels, but the target holds probabilities."
             )
-        losses = (
-            surprise * (_classes_last(target) * (1 - smoothing) + smoothing / scores.shape[-1])
-        ).sum(-1)
-        return {"none": losses, "sum": losses.sum(), "mean": losses.mean()}[reduction].to(x.dtype)
+        shares = _classes_last(target) * (1 - smoothing) + smoothing / scores.shape[-1]
+        return reduced((surprise * shares).sum(-1), reduction).to(x.dtype)
     _check_labels("cross_entropy", x, target, weight)
     labels = _Labels("cross_entropy", target, weight, ignore_index, scores.dtype)
     losses = (1 - smoothing) * labels.pick(surprise) + smoothing * surprise.mean(-1)

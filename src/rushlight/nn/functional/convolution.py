@@ -24,8 +24,7 @@ def _check_operands(name: str, x: Layout, weight: Layout, bias: Layout | None, g
     if x.ndim != space + 2 or weight.ndim != space + 2:
         raise ShapeError(
             f"{name}: needs a {space + 1}-d or batched {space + 2}-d input and a {space + 2}-d "
-            "weight, "
-            f"but got input {tuple(x.shape)} and weight {tuple(weight.shape)}."
+            f"weight, but got input {tuple(x.shape)} and weight {tuple(weight.shape)}."
         )
     if groups < 1 or weight.shape[0] % groups or not weight.numel:
         raise ShapeError(
@@ -47,8 +46,7 @@ def _check_operands(name: str, x: Layout, weight: Layout, bias: Layout | None, g
     if any(each and each.dtype is not x.dtype for each in (weight, bias)):
         raise DTypeError(
             f"{name}: input type ({x.dtype}) and the types of weight and bias ({weight.dtype}) "
-            "should "
-            f"be the same. Convert with input.to({weight.dtype})."
+            f"should be the same. Convert with input.to({weight.dtype})."
         )
 
 

@@ -8,8 +8,8 @@ from rushlight._engine.core.errors import ShapeError
 from rushlight._engine.core.layout import result_type
 from rushlight._engine.core.shapes import Ints, integers
 from rushlight._engine.tensor.autocast import on_gpu, raised
-from rushlight.nn.functional._shared import reduced, widened
-from rushlight.nn.functional.classification import chosen_reduction
+from rushlight.nn.functional._losses import chosen_reduction, reduced
+from rushlight.nn.functional._shared import widened
 from rushlight.nn.functional.smooth_activation import logsigmoid
 
 __all__ = [
@@ -173,11 +173,8 @@ def margin_ranking_loss(
 
 @composite
 def _hinge_embedding_loss(x: Tensor, target: Tensor, margin: Tensor, *, reduction: str) -> Tensor:
-    apart = (
-        ((margin if x.is_floating_point() else margin.to(x.dtype)) - x)
-        .clamp_min(0)
-        .where(target != 1, 0)
-    )
+    margin = margin if x.is_floating_point() else margin.to(x.dtype)
+    apart = (margin - x).clamp_min(0).where(target != 1, 0)
     return reduced(x.where(target != -1, 0) + apart, reduction)
 
 

@@ -10,8 +10,8 @@ from rushlight._engine.core import shapes
 from rushlight._engine.core.errors import DTypeError, ShapeError
 from rushlight._engine.core.layout import result_type
 from rushlight._engine.tensor.ops.checks import checked
-from rushlight.nn.functional._shared import reduced, widened
-from rushlight.nn.functional.classification import chosen_reduction
+from rushlight.nn.functional._losses import chosen_reduction, reduced
+from rushlight.nn.functional._shared import widened
 from rushlight.nn.functional.smooth_activation import logsigmoid
 
 __all__ = ["binary_cross_entropy", "binary_cross_entropy_with_logits", "kl_div"]

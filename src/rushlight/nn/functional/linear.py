@@ -14,8 +14,7 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if not x.ndim or weight.ndim not in (1, 2) or x.shape[-1] != weight.shape[-1]:
         raise ShapeError(
             f"linear: input {tuple(x.shape)} and weight {tuple(weight.shape)} cannot be "
-            "multiplied: "
-            f"their last dimensions must match. Check the layer's in_features."
+            "multiplied: their last dimensions must match. Check the layer's in_features."
         )
     return contract(x, weight.t(), bias)
 

@@ -8,8 +8,8 @@ import warnings
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core import dtypes
-from rushlight.nn.functional._shared import reduced, widened
-from rushlight.nn.functional.classification import chosen_reduction
+from rushlight.nn.functional._losses import chosen_reduction, reduced
+from rushlight.nn.functional._shared import widened
 
 __all__ = ["gaussian_nll_loss", "huber_loss", "l1_loss", "mse_loss", "smooth_l1_loss"]
 

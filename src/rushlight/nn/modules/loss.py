@@ -9,7 +9,7 @@ import warnings
 
 from rushlight._engine.api import Tensor
 from rushlight.nn import functional as F
-from rushlight.nn.functional.classification import chosen_reduction
+from rushlight.nn.functional._losses import chosen_reduction
 from rushlight.nn.modules.module import Module
 
 __all__ = [
