@@ -52,7 +52,6 @@ def log_gamma_draws(shape: Tensor) -> Tensor:
     """The float64 logarithm of a draw for each element. The draw itself can underflow."""
     shape = shape.double()
     # A draw for `shape + 1`, times a uniform number to the power `1 / shape`, is one for `shape`.
-    return (
-        _LogDraw.apply(shape + 1)
-        + (-rl.rand(shape.shape, dtype=rl.float64, device=shape.device)).log1p() / shape
-    )
+    boosted = _LogDraw.apply(shape + 1)
+    uniform = rl.rand(shape.shape, dtype=rl.float64, device=shape.device)
+    return boosted + (-uniform).log1p() / shape

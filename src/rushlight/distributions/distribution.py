@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -163,6 +163,10 @@ class Parametric(Distribution):
         for name, value in self._parameters().items():
             vars(twin)[name] = value.expand((*batch_shape, *value.shape[len(self.batch_shape) :]))
         return twin
+
+    def _noise(self, draw: Callable[..., Tensor], sample_shape: Shape, like: Tensor) -> Tensor:
+        """A `draw` such as `rand` for each element of a sample, in the type and place of `like`."""
+        return draw(self._extended_shape(sample_shape), dtype=like.dtype, device=like.device)
 
     def _counting(self, values: Tensor, expand: bool) -> Tensor:
         """Lay `values` along a dimension in front of the batch."""

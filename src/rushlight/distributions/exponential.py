@@ -33,11 +33,7 @@ class Exponential(Parametric):
         return self.mean.square()
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        return self.icdf(
-            rl.rand(
-                self._extended_shape(sample_shape), dtype=self.rate.dtype, device=self.rate.device
-            )
-        )
+        return self.icdf(self._noise(rl.rand, sample_shape, self.rate))
 
     def _expected_log_prob(self, other: Exponential) -> Tensor:
         return other.rate.log() - other.rate / self.rate

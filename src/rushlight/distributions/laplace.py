@@ -33,9 +33,7 @@ class Laplace(Parametric):
         return 2 * self.scale.square()
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        shares = rl.rand(
-            self._extended_shape(sample_shape), dtype=self.loc.dtype, device=self.loc.device
-        )
+        shares = self._noise(rl.rand, sample_shape, self.loc)
         return self.icdf(clamp_probs(shares))
 
     def _expected_log_prob(self, other: Laplace) -> Tensor:

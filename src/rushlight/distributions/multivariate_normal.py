@@ -91,18 +91,14 @@ class MultivariateNormal(Parametric):
     def mean(self) -> Tensor:
         return self.loc
 
-    @property
-    def mode(self) -> Tensor:
-        return self.loc
+    mode = mean
 
     @property
     def variance(self) -> Tensor:
         return self._factor.square().sum(-1).expand(self._extended_shape())
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        noise = rl.randn(
-            self._extended_shape(sample_shape), dtype=self.loc.dtype, device=self.loc.device
-        )
+        noise = self._noise(rl.randn, sample_shape, self.loc)
         return self.loc + _times(self._factor, noise)
 
     def _log_normalizer(self) -> Tensor:

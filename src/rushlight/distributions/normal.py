@@ -39,9 +39,7 @@ class Normal(Parametric):
     def mean(self) -> Tensor:
         return self.loc
 
-    @property
-    def mode(self) -> Tensor:
-        return self.loc
+    mode = mean
 
     @property
     def stddev(self) -> Tensor:
@@ -52,9 +50,7 @@ class Normal(Parametric):
         return self.scale.square()
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        noise = rl.randn(
-            self._extended_shape(sample_shape), dtype=self.loc.dtype, device=self.loc.device
-        )
+        noise = self._noise(rl.randn, sample_shape, self.loc)
         return self.loc + noise * self.scale
 
     def log_prob(self, value: Tensor) -> Tensor:

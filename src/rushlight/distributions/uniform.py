@@ -42,11 +42,7 @@ class Uniform(Parametric):
         return (self.high - self.low).square() / 12
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        return self.icdf(
-            rl.rand(
-                self._extended_shape(sample_shape), dtype=self.low.dtype, device=self.low.device
-            )
-        )
+        return self.icdf(self._noise(rl.rand, sample_shape, self.low))
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
