@@ -146,16 +146,15 @@ def gradgradcheck(
     arguments = as_tuple(inputs)
     if grad_outputs is None:
         generator = rl.Generator()
-        grad_outputs = [
-            rl.randn(*each.shape, 2, dtype=each.dtype, generator=generator, device=each.device)[
-                ..., 0
-            ]
-            for each in _tracked(func(*arguments))
-        ]
-        grad_outputs = [
-            (each.detach() if gen_non_contig_grad_outputs else each.clone()).requires_grad_()
-            for each in grad_outputs
-        ]
+
+        def random_like(x: Tensor) -> Tensor:
+            pairs = rl.randn(*x.shape, 2, dtype=x.dtype, generator=generator, device=x.device)
+            spaced = pairs[..., 0]
+            return (
+                spaced.detach() if gen_non_contig_grad_outputs else spaced.clone()
+            ).requires_grad_()
+
+        grad_outputs = [random_like(each) for each in _tracked(func(*arguments))]
 
     def slopes(*values: Any) -> tuple[Tensor, ...]:
         point, seeds = values[: len(arguments)], values[len(arguments) :]

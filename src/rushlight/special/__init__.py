@@ -19,7 +19,7 @@ from rushlight._engine.api import (
     sinc,
     softmax,
     xlogy,
-)  # fmt: skip
+)
 from rushlight._engine.api import lgamma as gammaln
 from rushlight._engine.api import sigmoid as expit
 from rushlight._engine.tensor.ops.forms import written

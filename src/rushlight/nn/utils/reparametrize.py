@@ -157,10 +157,8 @@ def spectral_norm(
 
     `dim` is the axis of the outputs: by default 0, or 1 in a transposed convolution.
     """
-    hook, weight = (
-        SpectralNorm(module, name, n_power_iterations, eps, dim),
-        _parameter(module, name),
-    )
+    hook = SpectralNorm(module, name, n_power_iterations, eps, dim)
+    weight = _parameter(module, name)
     module.register_parameter(name + "_orig", weight)
     hook.add_vectors(module, name, weight.detach())
     hook.replace_parameter(module, weight.data)  # shared, so that initialising `weight` still works

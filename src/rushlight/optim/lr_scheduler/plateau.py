@@ -56,12 +56,9 @@ class ReduceLROnPlateau(LRScheduler):
         return value < bar if self.mode == "min" else value > bar
 
     def _cut_rates(self) -> list[Any]:
-        if self.default_min_lr is not None and len(self.min_lrs) != len(
-            self.optimizer.param_groups
-        ):
-            self.min_lrs = per_group(
-                self.default_min_lr, self.optimizer, "min_lr"
-            )  # groups were added
+        has_new_groups = len(self.min_lrs) != len(self.optimizer.param_groups)
+        if has_new_groups and self.default_min_lr is not None:
+            self.min_lrs = per_group(self.default_min_lr, self.optimizer, "min_lr")
         rates = []
         floors = per_group(self.min_lrs, self.optimizer, "min_lr")
         for rate, floor in zip(self._rates(), floors, strict=True):

@@ -83,9 +83,8 @@ class SubsetRandomSampler(Sampler[int]):
         self.generator = generator
 
     def __iter__(self) -> Iterator[int]:
-        for position in rl.randperm(
-            len(self.indices), generator=self.generator, device="cpu"
-        ).tolist():
+        order = rl.randperm(len(self.indices), generator=self.generator, device="cpu")
+        for position in order.tolist():
             yield self.indices[position]
 
     def __len__(self) -> int:

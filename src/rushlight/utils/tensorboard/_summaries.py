@@ -125,12 +125,12 @@ def pr_curve(tag: str, labels: Any, predictions: Any, thresholds: int, weights: 
     truth = _array(labels).astype(np.float64)
     buckets = np.floor(_array(predictions) * (thresholds - 1))
     weights = 1 if weights is None else _array(weights)
-    hits, alarms = (
-        np.histogram(buckets, thresholds, (0, thresholds - 1), weights=share * weights)[0][
-            ::-1
-        ].cumsum()[::-1]
-        for share in (truth, 1 - truth)
-    )
+
+    def above_each_threshold(share: np.ndarray) -> np.ndarray:
+        counts, _ = np.histogram(buckets, thresholds, (0, thresholds - 1), weights=share * weights)
+        return counts[::-1].cumsum()[::-1]
+
+    hits, alarms = above_each_threshold(truth), above_each_threshold(1 - truth)
     precision, recall = hits / np.maximum(1e-7, hits + alarms), hits / max(1e-7, hits[0])
     table = np.stack([hits, alarms, alarms[0] - alarms, hits[0] - hits, precision, recall])
     return _summary(
