@@ -4,10 +4,10 @@ import weakref
 
 import pytest
 from autograd.scenarios import leaf, like_pytorch, refused
-from nn.twins import assert_same, noise, with_known_weights
+from nn.twins import assert_matches, assert_same, noise, with_known_weights
 
 import rushlight
-from rushlight.utils.checkpoint import CheckpointError, checkpoint
+from rushlight.utils.checkpoint import CheckpointError, checkpoint, checkpoint_sequential
 
 
 @like_pytorch
@@ -89,3 +89,39 @@ def test_a_function_that_changes_its_course_is_an_error():
     y = checkpoint(lambda x: next(steps)(x), leaf(rushlight, 2))
     with pytest.raises(CheckpointError, match="run again"):
         y.sum().backward()
+
+
+def test_debug_lists_both_runs():
+    steps = iter([rushlight.sin, rushlight.exp])
+    y = checkpoint(lambda x: next(steps)(x), leaf(rushlight, 2), debug=True)
+    with pytest.raises(CheckpointError, match=r"First run:\nSin.*\nSecond run:\nExp.*\[2\]"):
+        y.sum().backward()
+
+
+@pytest.mark.parametrize("check", ["default", "none"])
+def test_the_determinism_check_compares_what_is_saved(check):
+    def scenario(lib):
+        factors, x = iter([lib.full((2,), 3.0), lib.full((1,), 3.0)]), leaf(lib, 2)
+        y = lib.utils.checkpoint.checkpoint(
+            lambda x: x * next(factors), x, use_reentrant=False, determinism_check=check
+        )
+        return refused(y.sum().backward), x.grad
+
+    assert_matches(scenario)
+
+
+@like_pytorch
+def test_the_hints_change_no_gradient(lib):
+    x = leaf(lib, 3)
+    for hints in ({"use_reentrant": True}, {"use_reentrant": False, "early_stop": False}):
+        lib.utils.checkpoint.checkpoint(lambda x: x.sin().exp(), x, **hints).sum().backward()
+    return x.grad
+
+
+def test_bad_options_are_refused():
+    x = leaf(rushlight, 2)
+    with pytest.raises(ValueError, match="determinism_check is 'strict'"):
+        checkpoint(rushlight.sin, x, determinism_check="strict")
+    for segments in (0, 2):
+        with pytest.raises(ValueError, match=f"cannot make {segments} segments"):
+            checkpoint_sequential([rushlight.sin], segments, x)

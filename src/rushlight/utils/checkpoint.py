@@ -40,8 +40,13 @@ def _run(call: Callable[[], Any]) -> tuple[Any, list[Any]]:
     return result, [node for node in nodes if getattr(node, "versions", None)]
 
 
-def _outline(nodes: list[Any]) -> list[Any]:
-    return [(node.name(), [(x.shape, x.dtype) for x, _ in node.versions]) for node in nodes]
+def _outline(nodes: list[Any], with_layouts: bool) -> list[str]:
+    """A line for each node, with what it saved."""
+
+    def shown(x: Tensor) -> str:
+        return f"{x._layout} on {x.device}" if with_layouts else "tensor"
+
+    return [f"{node.name()}: {', '.join(shown(x) for x, _ in node.versions)}" for node in nodes]
 
 
 @contextlib.contextmanager
@@ -61,11 +66,16 @@ class _Segment:
     """
 
     def __init__(
-        self, nodes: list[Any], again: Callable[[], Any], inputs: Iterable[Tensor]
+        self,
+        nodes: list[Any],
+        again: Callable[[], Any],
+        inputs: list[tuple[Tensor, int]],
+        with_layouts: bool,
+        debug: bool,
     ) -> None:
         self.again: Callable[[], Any] | None = again
-        self.inputs = [(each, each._counter[0]) for each in inputs]
-        self.outline = _outline(nodes)
+        self.inputs, self.with_layouts, self.debug = inputs, with_layouts, debug
+        self.outline = _outline(nodes, with_layouts)
         self.lists = [(node.saved, node.versions) for node in nodes]
         for node in nodes:
             node.saved.clear()
@@ -80,10 +90,12 @@ class _Segment:
         graph.check_unchanged("checkpoint", self.inputs)
         with using(grad_enabled=True):
             _, nodes = _run(self.again)
-        if _outline(nodes) != self.outline:
+        if (outline := _outline(nodes, self.with_layouts)) != self.outline:
+            runs = "\n".join(["", "First run:", *self.outline, "Second run:", *outline])
             raise CheckpointError(
                 "checkpoint: the function recorded other operations when it was run again. It "
                 "must not depend on anything that changes between forward and backward."
+                + (runs if self.debug else " Pass debug=True to see both runs.")
             )
         for (saved, versions), node in zip(self.lists, nodes, strict=True):
             saved += node.saved
@@ -105,9 +117,15 @@ def checkpoint(
     """`function(*args, **kwargs)`, whose intermediate values the backward pass computes again.
 
     With `preserve_rng_state`, the second run draws the same random numbers. `context_fn` gives a
-    context manager for each run. The other options are hints: the behaviour is always that of
-    PyTorch's `use_reentrant=False`.
+    context manager for each run. Both runs must record the same operations, and save tensors of
+    the same shapes, types and devices unless `determinism_check` is "none". With `debug`, the error
+    for a difference lists both. `use_reentrant` and `early_stop` are hints: no gradient depends on
+    them, and the whole function runs again as with PyTorch's `use_reentrant=False`.
     """
+    if determinism_check not in ("default", "none"):
+        raise ValueError(
+            f"checkpoint: determinism_check is {determinism_check!r}, not 'default' or 'none'."
+        )
     call = functools.partial(function, *args, **kwargs)
     first, second = context_fn() if context_fn else (contextlib.nullcontext(),) * 2
     position = rl.default_generator._position
@@ -123,7 +141,7 @@ def checkpoint(
         result, nodes = _run(call)
     # A function that overwrites its input cannot be run again, so it keeps what it saved.
     if all(each._counter[0] == version for each, version in inputs):
-        _Segment(nodes, again, [each for each, _ in inputs])
+        _Segment(nodes, again, inputs, determinism_check == "default", debug)
     return result
 
 
@@ -137,6 +155,10 @@ def checkpoint_sequential(
 ) -> Any:
     """Apply `functions` in turn, in `segments` runs of which all but the last are checkpointed."""
     layers = list(functions)
+    if not 1 <= segments <= len(layers):
+        raise ValueError(
+            f"checkpoint_sequential: {len(layers)} functions cannot make {segments} segments."
+        )
     length = len(layers) // segments
 
     def run(part: list[Callable[[Any], Any]], value: Any) -> Any:
