@@ -91,3 +91,45 @@ def test_third_derivatives_match_finite_differences(source):
         return rushlight.autograd.grad(y.sin().sum(), x, create_graph=True)
 
     assert gradgradcheck(slope, point(4, 3))
+
+
+def test_forward_mode_gives_the_same_derivatives():
+    def scenario(lib):
+        derive, inputs = lib.autograd.functional, (noise(lib, 3, 2), noise(lib, 2, seed=1))
+        return (
+            derive.jacobian(
+                lambda a, b: (a.exp() @ b, b.sin()), inputs, vectorize=True, strategy="forward-mode"
+            ),
+            derive.hessian(
+                lambda a, b: (a.exp() * b.sin()).sum(),
+                inputs,
+                vectorize=True,
+                outer_jacobian_strategy="forward-mode",
+            ),
+        )
+
+    assert_matches(scenario)
+
+
+def test_the_strategy_sets_the_number_of_passes():
+    def passes(strategy):
+        def spread(x):
+            x.register_hook(seen.append)
+            return x.expand(5).exp()
+
+        seen = []
+        rushlight.autograd.functional.jacobian(spread, rushlight.ones(1), strategy=strategy)
+        return len(seen)
+
+    assert (passes("reverse-mode"), passes("forward-mode")) == (5, 1)
+    with pytest.raises(AssertionError, match="strategy is 'forward'"):
+        passes("forward")
+
+
+def test_forward_mode_does_not_differentiate_a_users_backward():
+    class Double(rushlight.autograd.Function):
+        forward = staticmethod(lambda ctx, x: 2 * x)
+        backward = staticmethod(lambda ctx, grad: 2 * grad.detach())
+
+    jacobian = rushlight.autograd.functional.jacobian
+    assert jacobian(Double.apply, rushlight.ones(1), strategy="forward-mode").tolist() == [[2]]

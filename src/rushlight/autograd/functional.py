@@ -13,6 +13,8 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight._engine.core.errors import AutogradError
 from rushlight._engine.tensor.backward import gradients
+from rushlight._engine.tensor.graph import history_of
+from rushlight.autograd._node import FunctionNode
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
 
@@ -77,10 +79,39 @@ def jacobian_blocks(
         seed = output.new_zeros(output.numel())
         seed[at] = 1
         rows.append(pull_back([output], [seed.view(output.shape)], inputs, create_graph, strict))
-    blocks = [rl.stack(each) for each in zip(*rows, strict=True)] or [
-        x.new_zeros(0) for x in inputs
-    ]
+    if not rows:
+        return [x.new_zeros(output.shape + x.shape) for x in inputs]
+    blocks = [rl.stack(each) for each in zip(*rows, strict=True)]
     return [each.reshape(output.shape + x.shape) for each, x in zip(blocks, inputs, strict=True)]
+
+
+def _transposed(
+    outputs: Sequence[Tensor], point: Sequence[Tensor], strict: bool
+) -> tuple[list[Tensor], list[Tensor]]:
+    """A pull-back and its seeds. It is linear in them, so its own pull-back is the transpose."""
+    seeds = [rl.zeros_like(each, requires_grad=True) for each in outputs]
+    return pull_back(outputs, seeds, point, True, strict), seeds
+
+
+def _blocks_by_columns(
+    outputs: Sequence[Tensor], point: Sequence[Tensor], create_graph: bool
+) -> list[list[Tensor]]:
+    """The `jacobian_blocks` of each output, with a pass for each element of the inputs."""
+    pulled, seeds = _transposed(outputs, point, strict=False)
+    columns = [jacobian_blocks(each, seeds, create_graph) for each in pulled]
+    return [
+        [
+            block.reshape(x.numel(), y.numel()).t().reshape(y.shape + x.shape)
+            for block, x in zip(row, point, strict=True)
+        ]
+        for y, *row in zip(outputs, *columns, strict=True)
+    ]
+
+
+def _can_transpose(outputs: Sequence[Tensor]) -> bool:
+    """A user's `backward` need not be differentiable."""
+    has_custom = any(isinstance(node, FunctionNode) for node in history_of(outputs))
+    return not has_custom and all(each.requires_grad for each in outputs)
 
 
 def _vectors(v: Any, against: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -110,9 +141,7 @@ def jvp(
     """The function's value, and its Jacobian times `v`."""
     point, output = _evaluate(func, inputs, create_graph)
     outputs = as_tuple(output)
-    # A pull-back is linear in its seeds, so its own pull-back is the transpose.
-    seeds = [rl.zeros_like(each, requires_grad=True) for each in outputs]
-    pulled = pull_back(outputs, seeds, point, True, strict)
+    pulled, seeds = _transposed(outputs, point, strict)
     found = pull_back(pulled, _vectors(v, point), seeds, create_graph, strict)
     return _finished(output, outputs, create_graph), _finished(output, found, create_graph)
 
@@ -126,9 +155,19 @@ def jacobian(
     vectorize: bool = False,
     strategy: str = "reverse-mode",
 ) -> Any:
-    """The derivative of each output by each input. `vectorize` and `strategy` are hints."""
+    """The derivative of each output by each input. `vectorize` is a hint.
+
+    "reverse-mode" takes a pass for each element of the outputs. "forward-mode" takes one for each
+    element of the inputs, unless it is `strict` or `func` uses an `autograd.Function`.
+    """
+    if strategy not in ("reverse-mode", "forward-mode"):
+        raise AssertionError(f"The strategy is {strategy!r}, not 'reverse-mode' or 'forward-mode'.")
     point, output = _evaluate(func, inputs, create_graph)
-    rows = [jacobian_blocks(each, point, create_graph, strict) for each in as_tuple(output)]
+    outputs = as_tuple(output)
+    if strategy == "forward-mode" and not strict and _can_transpose(outputs):
+        rows = _blocks_by_columns(outputs, point, create_graph)
+    else:
+        rows = [jacobian_blocks(each, point, create_graph, strict) for each in outputs]
     return _like(output, [_finished(inputs, each, create_graph) for each in rows])
 
 
@@ -149,12 +188,12 @@ def hessian(
     vectorize: bool = False,
     outer_jacobian_strategy: str = "reverse-mode",
 ) -> Any:
-    """The second derivatives of a scalar function. The last two arguments are hints."""
+    """The second derivatives of a scalar function. The last two arguments are `jacobian`'s."""
 
     def slopes(*point: Tensor) -> Any:
         return _like(inputs, _value_and_slopes(func, point, strict)[1])
 
-    return jacobian(slopes, inputs, create_graph, strict)
+    return jacobian(slopes, inputs, create_graph, strict, vectorize, outer_jacobian_strategy)
 
 
 @rl.enable_grad()
