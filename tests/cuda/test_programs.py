@@ -145,6 +145,16 @@ def test_the_profiler_names_a_gpus_work():
     assert {"matmul", "softmax"} <= {event.name for event in profile.events()}
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_profiler_can_watch_the_gpu_alone():
+    here, there = rl.ones(8), rl.ones(8, device="cuda")
+    with rl.profiler.profile(activities=[rl.profiler.ProfilerActivity.CUDA]) as profile:
+        here.sin(), there.exp()
+    (event,) = profile.events()
+    assert event.name == "exp" and event.device_time_total > 0
+    assert "CUDA total" in profile.key_averages().table(sort_by="self_cuda_time_total")
+
+
 def test_the_gradient_scaler_skips_a_step_that_overflows():
     model = nn.Linear(4, 4).cuda()
     optimizer, scaler = rl.optim.SGD(model.parameters(), 1), rl.GradScaler(init_scale=2.0**17)

@@ -158,7 +158,19 @@ def test_misuse_is_explained():
         profile().key_averages()
     with profile() as found, pytest.raises(RuntimeError, match="running already"):
         found.start()
-    with pytest.warns(UserWarning, match="CUDA"):
-        profile(activities=list(ProfilerActivity))
+    if not rl.cuda.is_available():
+        with pytest.warns(UserWarning, match="CUDA"):
+            profile(activities=list(ProfilerActivity))
+    with pytest.raises(ValueError, match="ProfilerActivity"):
+        profile(activities=["cpu"])
     with pytest.raises(AssertionError, match="active"):
         profiler.schedule(wait=1, warmup=1, active=0)
+
+
+def test_with_modules_names_the_callers(tmp_path):
+    model, x = rl.nn.Sequential(rl.nn.Tanh()), rl.ones(8)
+    with profile(with_modules=True) as found:
+        model(x).exp()
+    assert [each.module_hierarchy for each in found.events()] == ["Sequential.Tanh", ""]
+    found.export_chrome_trace(tmp_path / "trace.json")
+    assert '"Module Hierarchy": "Sequential.Tanh"' in (tmp_path / "trace.json").read_text()

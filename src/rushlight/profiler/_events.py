@@ -26,6 +26,8 @@ class FunctionEvent:
     cpu_time_total: float = 0
     self_cpu_time_total: float = 0
     """The part of the time that no range or operation inside it accounts for."""
+    device_time_total: float = 0
+    """The part of the time that the processor spent waiting for a GPU's launches."""
     count: int = 1
     flops: int = 0
     bytes_moved: int = 0
@@ -34,6 +36,8 @@ class FunctionEvent:
     input_shapes: list[list[int]] = dataclasses.field(default_factory=list)
     stack: list[str] = dataclasses.field(default_factory=list)
     """The calling lines, innermost first, with `with_stack`."""
+    module_hierarchy: str = ""
+    """The calling modules, as in `Sequential.Linear`, with `with_modules`."""
     cpu_parent: FunctionEvent | None = dataclasses.field(default=None, repr=False)
     kernels: list[FunctionEvent] = dataclasses.field(default_factory=list, repr=False)
 
@@ -48,12 +52,20 @@ class FunctionEvent:
         return self.cpu_time_total / self.count
 
     @property
+    def self_device_time_total(self) -> float:
+        """The time of an operation's launches on a GPU; a range launches none itself."""
+        return 0 if self.kind == "range" else self.device_time_total
+
+    @property
     def self_cpu_memory_usage(self) -> int:
         """The bytes of new tensors that an operation made; a range makes none itself."""
         return 0 if self.kind == "range" else self.cpu_memory_usage
 
 
-_SUMMED = "count cpu_time_total self_cpu_time_total flops bytes_moved cpu_memory_usage".split()  # noqa: SIM905
+_SUMMED = (
+    "count", "cpu_time_total", "self_cpu_time_total", "device_time_total", "flops", "bytes_moved",
+    "cpu_memory_usage",
+)  # fmt: skip
 
 
 class EventList(list[FunctionEvent]):
@@ -97,7 +109,8 @@ class EventList(list[FunctionEvent]):
         """The events as text, largest `sort_by` first. A negative `row_limit` shows them all."""
         rows = [each for each in self if not (top_level_events_only and each.cpu_parent)]
         if sort_by is not None:
-            rows.sort(key=lambda event: getattr(event, sort_by), reverse=True)
+            field = sort_by.replace("cuda", "device")  # its older name
+            rows.sort(key=lambda event: getattr(event, field), reverse=True)
         widths = {
             "Name": max_name_column_width,
             "Input Shapes": max_shapes_column_width,
@@ -121,6 +134,7 @@ class EventList(list[FunctionEvent]):
                 "bytes allocated": event.cpu_memory_usage,
                 "Input Dims": event.input_shapes,
                 "Call stack": event.stack,
+                "Module Hierarchy": event.module_hierarchy,
             }
             yield {
                 "ph": "X",

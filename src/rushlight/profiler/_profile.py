@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Self
 
+from rushlight._engine.devices.cuda import driver
 from rushlight.profiler._events import EventList
 from rushlight.profiler._recording import Recording
 from rushlight.profiler._schedule import ProfilerAction
@@ -31,8 +32,8 @@ class profile:
 
     With a `schedule`, call `step` after each turn of a loop. `on_trace_ready` gets the profiler
     at the end of each recorded cycle, whose events replace the last one's unless `acc_events`.
-    Arithmetic is always counted, with or without `with_flops`. `with_modules` concerns only
-    TorchScript.
+    Arithmetic is always counted, with or without `with_flops`. If `activities` lacks the CPU, only
+    what runs on a GPU is recorded.
 
     >>> import rushlight
     >>> x = rushlight.ones(8)
@@ -55,14 +56,14 @@ class profile:
         with_modules: bool = False,
         acc_events: bool = False,
     ) -> None:
-        self.activities = {ProfilerActivity.CPU} if activities is None else set(activities)
-        if ProfilerActivity.CPU not in self.activities:
-            raise ValueError("profile: only the CPU can be watched; add ProfilerActivity.CPU.")
-        if ProfilerActivity.CUDA in self.activities:
+        self.activities = set(ProfilerActivity if activities is None else activities)
+        if not self.activities or not self.activities <= set(ProfilerActivity):
+            raise ValueError(f"profile: needs one or more ProfilerActivity, not {self.activities}.")
+        if activities and ProfilerActivity.CUDA in self.activities and not driver.device_count():
             warnings.warn("profile: there is no CUDA device to watch.", stacklevel=2)
         self.schedule, self.on_trace_ready = schedule, on_trace_ready
         self.record_shapes, self.profile_memory = record_shapes, profile_memory
-        self.with_stack, self.acc_events = with_stack, acc_events
+        self.with_stack, self.with_modules, self.acc_events = with_stack, with_modules, acc_events
         self.step_num = 0
         self._action: ProfilerAction | None = None
         self._recording: Recording | None = None
@@ -102,7 +103,13 @@ class profile:
             self._save()
             return
         if self._recording is None:
-            recording = Recording(self.record_shapes, self.profile_memory, self.with_stack)
+            recording = Recording(
+                cpu=ProfilerActivity.CPU in self.activities,
+                shapes=self.record_shapes,
+                memory=self.profile_memory,
+                stacks=self.with_stack,
+                modules=self.with_modules,
+            )
             recording.start()
             self._recording = recording
         if self.schedule:

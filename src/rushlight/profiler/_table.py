@@ -32,6 +32,7 @@ def format_table(
         "Self CPU": lambda x: time(x.self_cpu_time_total),
         "CPU total": lambda x: time(x.cpu_time_total),
         "CPU time avg": lambda x: time(x.cpu_time),
+        "CUDA total": lambda x: time(x.device_time_total) if x.device_time_total else "",
         "# of Calls": lambda x: str(x.count),
         "GFLOP/s": lambda x: rate(x.flops, x),
         "GB/s": lambda x: rate(x.bytes_moved, x),
