@@ -338,3 +338,21 @@ def test_tensors_and_modules_hand_out_one_kind_of_handle():
         return calls, len({each.id for each in handles})
 
     assert_matches(scenario)
+
+
+def test_zero_grad_replaces_what_a_failed_compiled_step_left():
+    layer = nn.Linear(2, 3)
+
+    @rushlight.compile
+    def step(label):
+        nn.functional.cross_entropy(layer(rushlight.ones(1, 2)), label).backward()
+
+    with pytest.raises(IndexError):
+        step(rushlight.tensor([7]))
+    layer.zero_grad(set_to_none=False)
+    assert layer.bias.grad.tolist() == [0, 0, 0]
+
+
+def test_appending_to_a_slice_replaces_no_layer():
+    layers = nn.Sequential(nn.ReLU(), nn.Tanh(), nn.ELU())[1:].append(nn.GELU())
+    assert [type(each) for each in layers] == [nn.Tanh, nn.ELU, nn.GELU]

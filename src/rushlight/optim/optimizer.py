@@ -12,6 +12,7 @@ from typing import Any
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
+from rushlight._engine.tensor.history import fill_grad_with_zeros
 from rushlight._engine.tensor.state import local
 
 Group = dict[str, Any]
@@ -51,11 +52,8 @@ class Optimizer:
             for param in group["params"]:
                 if set_to_none:
                     param._grad = None
-                elif (grad := param._grad) is not None:
-                    if grad._storage.failure:  # a compiled step stopped before it was computed
-                        param._grad = rl.zeros_like(grad)
-                    else:
-                        (grad.detach_() if grad.requires_grad else grad).zero_()
+                else:
+                    fill_grad_with_zeros(param)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `closure` runs first; its loss is returned."""

@@ -93,6 +93,16 @@ def tensors_among(name: str, given: Tensors) -> list[Tensor]:
     return found
 
 
+def fill_grad_with_zeros(tensor: Tensor) -> None:
+    """What `zero_grad(set_to_none=False)` does to each parameter."""
+    if (grad := tensor._grad) is None:
+        return
+    if grad._storage.failure:  # a compiled step stopped before it was computed
+        tensor._grad = grad._new_like(grad._layout, 0)
+    else:
+        (grad.detach_() if grad.requires_grad else grad).zero_()
+
+
 def detach(input: Tensor) -> Tensor:
     """The same elements without their history."""
     return input.detach()

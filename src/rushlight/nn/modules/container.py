@@ -54,7 +54,8 @@ class _ModuleSequence(Module):
 
     def append(self, module: Module) -> Self:
         """Add a module at the end."""
-        self.add_module(str(len(self)), module)
+        numbers = map(str, itertools.count(len(self)))  # a slice has kept its modules' numbers
+        self.add_module(next(each for each in numbers if each not in self._modules), module)
         return self
 
     def extend(self, modules: Iterable[Module]) -> Self:

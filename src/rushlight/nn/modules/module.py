@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
+from rushlight._engine.tensor.history import fill_grad_with_zeros
 from rushlight.nn.modules.arguments import Device, DType, new_parameter
 from rushlight.nn.modules.conversion import Conversion
 from rushlight.nn.modules.hooks import Hookable, call_with_hooks
@@ -213,8 +214,8 @@ class Module(Conversion, Stateful, Hookable):
         for param in self.parameters():
             if set_to_none:
                 param.grad = None
-            elif param.grad is not None:
-                (param.grad.detach_() if param.grad.requires_grad else param.grad).zero_()
+            else:
+                fill_grad_with_zeros(param)
 
     # Printing
 
