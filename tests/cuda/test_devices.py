@@ -149,6 +149,17 @@ def test_a_module_moves_with_its_gradients_buffers_and_lazy_layers():
     assert not any(each.is_cuda or each.grad.is_cuda for each in model.cpu().parameters())
 
 
+def test_an_early_move_reaches_what_configure_makes():
+    class Scale(nn.LazyModule):
+        def configure(self, x):
+            self.weight, self.shift = nn.Parameter(rl.ones(x.shape)), nn.Buffer(rl.ones(x.shape))
+
+        def forward(self, x):
+            return x * self.weight + self.shift
+
+    assert Scale().cuda()(rl.ones(2, device="cuda")).tolist() == [2, 2]
+
+
 def test_copies_and_files_keep_the_device_and_what_is_shared():
     x = rl.arange(6.0, device="cuda")
     rl.save([x, x[2:]], file := io.BytesIO())

@@ -150,3 +150,16 @@ def test_uninitialised_tensors_and_bad_inputs_are_refused():
     with pytest.raises(ValueError, match="groups=2"):
         layer(rl.ones(1, 3, 2, 2))
     assert layer(rl.ones(1, 2, 2, 2)).shape == (1, 4, 2, 2)
+
+
+def test_an_early_cast_reaches_the_buffers_that_configure_makes():
+    class Counted(nn.LazyModule):
+        def configure(self, x):
+            self.total, self.count = nn.Buffer(rl.zeros(x.shape)), nn.Buffer(rl.tensor(0))
+
+        def forward(self, x):
+            return x
+
+    layer = Counted().double()
+    layer(rl.ones(2))
+    assert (layer.total.dtype, layer.count.dtype) == (rl.float64, rl.int64)

@@ -60,7 +60,7 @@ class LazyModule(Module):
 
     def _configured(self, make: Any, *args: Any, **kwargs: Any) -> None:
         """Call `make`, and go on as an ordinary module."""
-        known = set(self.parameters())
+        known = {*self.parameters(), *self.buffers()}
         flush()  # parameters get their values at once, whatever becomes of a compiled step
         with using(tape=None, transform=None, autocast=None, grad_enabled=False):
             make(*args, **kwargs)
@@ -76,11 +76,16 @@ class LazyModule(Module):
                 self._load_late(state)
 
     def _take_over(self, pending: Placeholder, known: set[Any]) -> None:
-        """Give the new parameters what has happened to their placeholder."""
+        """Give the new tensors what has happened to their placeholder."""
+        dtype = None if pending.dtype is rl.get_default_dtype() else pending.dtype
+        device = None if pending.device.type == "cpu" else pending.device
+
+        def follow(x: Tensor) -> Tensor:
+            return x if x in known else x.to(device, dtype if x.is_floating_point() else None)
+
+        self._apply(follow)
         made = [(name, each) for name, each in self.named_parameters() if each not in known]
         for _, each in made:
-            if pending.dtype is not rl.get_default_dtype() and each.is_floating_point():
-                each.data = each.to(pending.dtype)
             each.requires_grad_(each.requires_grad and pending.requires_grad)
         pending._make_way(made)
 
