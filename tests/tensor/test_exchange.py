@@ -156,3 +156,11 @@ def test_matplotlib_draws_tensors():
     assert line.get_xydata()[:, 1].tolist() == (x**2).tolist()
     assert counts.tolist() == [2, 3]
     assert image.get_array().tolist() == rl.eye(3).tolist()
+
+
+def test_set_counts_its_offset_from_the_source_tensor():
+    for lib in (torch, rl):
+        source = lib.arange(4.0)[1:]
+        assert lib.zeros(1).set_(source, 1, (2,), (1,)).tolist() == [2, 3]
+        with pytest.raises(TypeError):
+            lib.zeros(1).set_(source, 1)

@@ -133,10 +133,16 @@ class StorageMethods:
         size: Sequence[int] | None = None,
         stride: Sequence[int] | None = None,
     ) -> Tensor:
-        """Make this tensor show another tensor's elements, or part of a storage."""
+        """Make this tensor show another tensor's elements, or part of a storage.
+
+        With a `size`, a tensor stands for its storage from its own first element on.
+        """
+        if isinstance(source, Tensor) and size is None and (storage_offset or stride is not None):
+            raise TypeError("set_: an offset or strides into a tensor need a size too.")
         if isinstance(source, UntypedStorage) or size is not None:
             storage = pinned(source) if isinstance(source, Tensor) else source._storage
             of, start = self.dtype, operator.index(storage_offset)
+            start += source.storage_offset() if isinstance(source, Tensor) else 0
             size = (storage.nbytes // of.itemsize - start,) if size is None else size
             stride = shapes.dense_strides(size) if stride is None else stride
             source = wrap(
