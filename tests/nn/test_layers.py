@@ -269,3 +269,15 @@ def test_function_signatures(name):
 def test_layers_are_found_under_pytorchs_module_paths(layer):
     for kind in {type(each) for each in evaluate(torch, layer).modules()}:
         assert hasattr(getattr(nn.modules, kind.__module__.rpartition(".")[2]), kind.__name__)
+
+
+def test_cross_entropy_of_probabilities_checks_its_weight_and_promotes():
+    def scenario(lib):
+        loss, scores = lib.nn.functional.cross_entropy, noise(lib, 2, 3)
+        shares = noise(lib, 2, 3, seed=1).softmax(1)
+        for shape in ((1,), (2, 3)):
+            with pytest.raises(RuntimeError, match="weight"):
+                loss(scores, shares, lib.ones(shape, dtype=scores.dtype))
+        return str(loss(scores.float(), shares.double()).dtype).partition(".")[2]
+
+    assert_matches(scenario)

@@ -8,6 +8,7 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core import dtypes
 from rushlight._engine.core.errors import DTypeError, ShapeError
+from rushlight._engine.core.layout import result_type
 from rushlight._engine.tensor.ops.lookup import take
 from rushlight.nn.functional._losses import chosen_reduction, reduced
 
@@ -159,6 +160,10 @@ def _soft_cross_entropy(
 ) -> Tensor:
     scores = _classes_last(x)
     peak, log_total = _shifted(scores)
+    if weight is not None and weight.shape != scores.shape[-1:]:
+        raise ShapeError(
+            f"cross_entropy: {scores.shape[-1]} classes need a weight each, not {weight._layout}."
+        )
     surprise = log_total - (scores - peak)
     surprise = surprise if weight is None else surprise * weight
     if target.shape == x.shape and target.is_floating_point():
@@ -167,7 +172,8 @@ def _soft_cross_entropy(
                 "cross_entropy: ignore_index needs labels, but the target holds probabilities."
             )
         shares = _classes_last(target) * (1 - smoothing) + smoothing / scores.shape[-1]
-        return reduced((surprise * shares).sum(-1), reduction).to(x.dtype)
+        of = result_type([each._layout for each in (x, target, weight) if each is not None])
+        return reduced((surprise * shares).sum(-1), reduction).to(of)
     _check_labels("cross_entropy", x, target, weight)
     labels = _Labels("cross_entropy", target, weight, ignore_index, scores.dtype)
     losses = (1 - smoothing) * labels.pick(surprise) + smoothing * surprise.mean(-1)
