@@ -113,3 +113,9 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.delitem(sys.modules, "rushlight.utils.tensorboard")
     with pytest.raises(ImportError, match="Install the tensorboard extra"):
         importlib.import_module("rushlight.utils.tensorboard")
+
+
+def test_double_precision_needs_no_other_option():
+    from rushlight.utils.tensorboard import _summaries
+
+    assert list(_summaries.scalar("a", 0.1, exact=True).value[0].tensor.double_val) == [0.1]

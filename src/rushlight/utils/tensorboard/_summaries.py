@@ -35,7 +35,7 @@ def scalar(tag: str, value: Any, as_tensor: bool = False, exact: bool = False) -
     values = _array(value)
     if values.size != 1:
         raise ValueError(f"add_scalar: {tag!r} needs one number, but got shape {values.shape}.")
-    if not as_tensor:
+    if not (as_tensor or exact):
         return _summary(tag, simple_value=values.item())
     tensor = make_tensor_proto(values.reshape(()).astype(np.float64 if exact else np.float32))
     return _summary(tag, tensor=tensor, metadata=scalar_metadata.create_summary_metadata("", ""))

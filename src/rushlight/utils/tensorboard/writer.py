@@ -69,7 +69,7 @@ class SummaryWriter:
         new_style: bool = False,
         double_precision: bool = False,
     ) -> None:
-        """Log a number. `new_style` stores it as a tensor, in float64 with `double_precision`."""
+        """Log a number. `new_style` stores it as a tensor, and `double_precision` in float64."""
         summary = _summaries.scalar(tag, scalar_value, new_style, double_precision)
         self._add(summary, global_step, walltime)
 
