@@ -72,6 +72,10 @@ def test_pytorch_s_names_are_rushlight_s_modules(start):
         from torch.multiprocessing import Queue, anything
         with pytest.raises(NotImplementedError, match="load: rushlight.hub is left out"):
             torch.hub.load("a/b", "c")
+        from torch.export import Dim
+        assert Dim is torch.export.Dim is rushlight.onnx.Dim
+        with pytest.raises(NotImplementedError, match="export: rushlight.export is left out"):
+            torch.export.export(torch.nn.ReLU(), (torch.ones(1),))
 
         torch.save(torch.ones(1), file := io.BytesIO())
         print(torch.load(io.BytesIO(file.getvalue())).tolist())

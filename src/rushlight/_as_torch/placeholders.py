@@ -12,8 +12,10 @@ from typing import NoReturn
 
 from rushlight._lazy import ABSENT
 
-_OFTEN_UNUSED = ("rushlight.hub", "rushlight.utils.model_zoo")
+_OFTEN_UNUSED = ("rushlight.export", "rushlight.hub", "rushlight.utils.model_zoo")
 _PARTIAL = ("rushlight.distributed", "rushlight.multiprocessing", "rushlight.nn.parallel")
+_ELSEWHERE = {"rushlight.export.Dim": "rushlight.onnx"}
+"""Names from an absent module that another module has."""
 
 
 def _answer_any_name(module: ModuleType) -> None:
@@ -22,6 +24,8 @@ def _answer_any_name(module: ModuleType) -> None:
     def placeholder(name: str) -> type:
         if name.startswith("_"):
             raise AttributeError(f"module {owner!r} has no attribute {name!r}")
+        if home := _ELSEWHERE.get(f"{owner}.{name}"):
+            return getattr(importlib.import_module(home), name)
         reason = ABSENT.get(f"{owner}.{name}") or ABSENT.get(owner, f"{owner} does not have it.")
 
         def refuse(*args: object, **kwargs: object) -> NoReturn:
@@ -41,7 +45,7 @@ def fill_gaps(module: ModuleType) -> None:
 
 def add_placeholders() -> None:
     """Stand in for the modules that rushlight lacks, for this process."""
-    for name in filter(ABSENT.__contains__, _OFTEN_UNUSED):
+    for name in _OFTEN_UNUSED:
         parent, _, child = name.rpartition(".")
         module = sys.modules[name] = ModuleType(name, ABSENT[name])
         module.__spec__ = ModuleSpec(name, None)
