@@ -37,11 +37,34 @@ def list_members(package, pages):
     package.__all__ = members + [x for x in dir(package) if f"{package.__name__}.{x}" in pages]
 
 
+def adopt_members(listed):
+    """Have a class show what it gets from bases that no page lists, such as `Module`'s parts."""
+
+    def own_members(doc):
+        bases = doc.obj.__mro__[1:]
+        elsewhere = {each for base in bases if base in listed for each in base.__mro__}
+        homes = {
+            (each.__module__, each.__qualname__)
+            for each in bases
+            if each not in elsewhere and each.__module__.startswith("rushlight")
+        }
+        homes |= {(doc.modulename, doc.qualname), doc.taken_from}
+        return [x for x in doc.members.values() if x.name == "__init__" or home_of(x) in homes]
+
+    def home_of(member):
+        module, name = member.taken_from
+        return module, name.rpartition(".")[0]
+
+    pdoc.doc.Class.own_members = property(own_members)
+
+
 def main(folder):
     pages = ["rushlight", *(f"rushlight.{page}" for page in PAGES.split())]
-    for module in [importlib.import_module(name) for name in pages]:
+    modules = [importlib.import_module(name) for name in pages]
+    for module in modules:
         if hasattr(module, "__path__"):
             list_members(module, pages)
+    adopt_members({x for module in modules for x in vars(module).values() if inspect.isclass(x)})
     for name, method in vars(Tensor).items():
         if name.endswith("_") and inspect.isfunction(method):
             vars(method).pop("__wrapped__", None)  # or `exp_` would get the docstring of `exp`
