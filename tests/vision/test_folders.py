@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,8 +11,12 @@ import pytest
 from engine.processes import python
 from PIL import Image
 
+import rushlight as rl
+from rushlight.utils.data import DataLoader, Subset, default_collate
+from rushlight.vision import transforms as T
 from rushlight.vision._pillow import pillow
 from rushlight.vision.datasets import DatasetFolder, ImageFolder
+from rushlight.vision.datasets._ahead import read_ahead
 from rushlight.vision.datasets.folder import default_loader
 
 
@@ -123,3 +128,81 @@ def test_a_thread_waits_for_the_import_that_another_has_begun(tmp_path, monkeypa
         while "PIL.Slow" not in sys.modules and not first.done():
             time.sleep(0.001)
         assert pillow("Slow").is_whole
+
+
+@pytest.fixture
+def photographs(tmp_path):
+    """A folder of files that are large enough to be read in threads, and two threads."""
+    rng, before = np.random.default_rng(0), rl.get_num_threads()
+    for n in range(14):
+        (tmp_path / "ab"[n % 2]).mkdir(exist_ok=True)
+        pixels = rng.integers(256, size=(80 + n, 100 - n, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(tmp_path / "ab"[n % 2] / f"{n}.png")
+    rl.set_num_threads(2)
+    yield tmp_path
+    rl.set_num_threads(before)
+
+
+@pytest.fixture
+def readers(monkeypatch):
+    """The thread in which each picture is opened."""
+    threads, open_picture = [], Image.open
+
+    def noting(file):
+        threads.append(threading.current_thread())
+        return open_picture(file)
+
+    monkeypatch.setattr(Image, "open", noting)
+    return threads
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [T.Resize(20), T.CenterCrop(16)],
+        [T.Compose([T.Resize(20)]), T.RandomCrop(18), T.CenterCrop(16), T.ColorJitter(0.5)],
+        [T.RandomResizedCrop(16), T.RandomHorizontalFlip()],
+    ],
+)
+def test_a_batch_read_in_threads_equals_its_samples(photographs, readers, steps):
+    def noisy(label):
+        assert threading.current_thread() is threading.main_thread()
+        return label + rl.rand(()).item()
+
+    data = Subset(ImageFolder(photographs, T.Compose([*steps, T.ToTensor()]), noisy), range(1, 13))
+    rl.manual_seed(0)
+    [found] = DataLoader(data, 12, generator=rl.Generator())
+    assert len(readers) == 12 and threading.main_thread() not in readers
+    rl.manual_seed(0)
+    expected = default_collate([data[at] for at in range(12)])
+    assert all(map(rl.equal, found, expected))
+
+
+def test_a_users_own_reading_stays_in_the_callers_thread(photographs, readers):
+    class WithIndex(ImageFolder):
+        def __getitem__(self, index):
+            return *super().__getitem__(index), index
+
+    class AtOnce(ImageFolder):
+        def __getitems__(self, keys):
+            return [(*self[key], key) for key in keys]
+
+    small = T.Compose([T.CenterCrop(4), T.ToTensor()])
+    for kind in (WithIndex, AtOnce):
+        assert next(iter(DataLoader(kind(photographs, small), 3)))[2].tolist() == [0, 1, 2]
+    next(iter(DataLoader(ImageFolder(photographs, small, loader=lambda x: default_loader(x)), 3)))
+    assert readers == [threading.main_thread()] * 9
+
+
+def test_a_damaged_picture_in_a_batch_is_named_and_leaves_no_thread(photographs):
+    (photographs / "a/4.png").write_bytes((photographs / "a/4.png").read_bytes()[:20_000])
+    data = ImageFolder(photographs, T.Compose([T.CenterCrop(4), T.ToTensor()]))
+    with pytest.raises(OSError, match=r"4\.png: the picture cannot be read"):
+        list(DataLoader(data, 14))
+    assert not [each for each in threading.enumerate() if "Executor" in each.name]
+
+
+def test_only_a_few_pictures_are_read_ahead():
+    paths = iter(range(10_000))
+    assert next(read_ahead(str, paths)) == "0"
+    assert next(paths) <= 2 * rl.get_num_threads() + 1

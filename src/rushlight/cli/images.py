@@ -3,7 +3,6 @@
 import sys
 import zlib
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from rushlight._engine import api as rl
 from rushlight.cli.errors import CommandError
 from rushlight.cli.models import CLASSES, SIDE
 from rushlight.utils.data import TensorDataset
+from rushlight.vision.datasets._ahead import read_ahead
 from rushlight.vision.datasets.folder import ImageFolder, default_loader
 from rushlight.vision.idx import read_split
 from rushlight.vision.transforms.functional import resize
@@ -149,7 +149,6 @@ def _read(by_class: dict[str, list[str]], classes: Sequence[str], size: int) -> 
     paths = [path for each in by_class.values() for path in each]
     labels = np.repeat(list(map(classes.index, by_class)), list(map(len, by_class.values())))
     pixels = np.empty((len(paths), 3, size, size), np.uint8)
-    with ThreadPoolExecutor(rl.get_num_threads()) as pool:  # Pillow decodes without the GIL
-        for at, picture in enumerate(pool.map(partial(read_picture, size=size), paths)):
-            pixels[at] = picture
+    for at, picture in enumerate(read_ahead(partial(read_picture, size=size), paths)):
+        pixels[at] = picture
     return Split(pixels, labels)

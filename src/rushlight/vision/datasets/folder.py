@@ -6,13 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._engine import api as rl
+from rushlight.utils.data import default_collate
 from rushlight.vision._pillow import Picture, pillow
+from rushlight.vision.datasets._ahead import read_ahead
 from rushlight.vision.datasets.vision import Root, Transform, VisionDataset, applied
+from rushlight.vision.transforms._batches import split_off_scaling
+from rushlight.vision.transforms._composition import in_turn
 
 IMG_EXTENSIONS = (
     *(".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"),
     *(".avif", ".gif", ".jfif"),
 )
+_BYTES_WORTH_A_THREAD = 16_000  # a smaller file is read mostly in Python, under the GIL
 
 Extensions = str | Sequence[str]
 Filter = Callable[[str], bool] | None
@@ -149,6 +155,27 @@ class DatasetFolder(VisionDataset):
 
     def __len__(self) -> int:
         return len(self.samples)
+
+    def _whole_batch(self, keys: Any) -> list[Any] | None:
+        """What a `DataLoader` would collate from these samples, or None to leave that to it.
+
+        Threads decode and scale. Whatever may be random, or the user's own, runs here and in order.
+        """
+        kind = type(self)
+        if kind.__getitem__ is not DatasetFolder.__getitem__ or hasattr(kind, "__getitems__"):
+            return None
+        if self.loader is not default_loader or rl.get_num_threads() == 1 or len(keys) < 2:
+            return None
+        paths, labels = zip(*(self.samples[key] for key in keys), strict=True)
+        if os.path.getsize(paths[0]) < _BYTES_WORTH_A_THREAD:
+            return None
+        scaling, rest = split_off_scaling(self.transform)
+        pictures = read_ahead(lambda path: in_turn(scaling, default_loader(path)), paths)
+        samples = [
+            (in_turn(rest, picture), applied(self.target_transform, label))
+            for picture, label in zip(pictures, labels, strict=True)
+        ]
+        return default_collate(samples)
 
 
 class ImageFolder(DatasetFolder):

@@ -15,10 +15,12 @@ from rushlight.vision.transforms._chance import uniforms
 from rushlight.vision.transforms._composition import Compose, Step, in_turn
 from rushlight.vision.transforms._conversion import Normalize, ToTensor
 from rushlight.vision.transforms._geometry import (
+    CenterCrop,
     Pad,
     RandomCrop,
     RandomHorizontalFlip,
     RandomVerticalFlip,
+    Resize,
     check_crop,
 )
 from rushlight.vision.transforms.functional._conversion import unit_range
@@ -87,6 +89,12 @@ def _leading(steps: list[Step], kinds: Any) -> list[Step]:
     while steps and type(steps[0]) in kinds and _is_plain(steps[0]):
         taken.append(steps.pop(0))
     return taken
+
+
+def split_off_scaling(transform: Any) -> tuple[list[Step], list[Step]]:
+    """The first steps, as far as they scale and crop without random numbers, and the others."""
+    steps = [] if transform is None else list(_steps(transform))
+    return _leading(steps, [Resize, CenterCrop]), steps
 
 
 class BatchTransform:
