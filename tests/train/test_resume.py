@@ -125,3 +125,44 @@ def test_bare_weights_are_refused(tmp_path):
     rl.save({"weight": rl.ones(1)}, tmp_path / "weights.pt")
     with pytest.raises(ValueError, match="Checkpoint did not write it"):
         fit(tmp_path / "weights.pt")
+
+
+def fit_a_line(path, *callbacks, epochs=2, cycle=6):
+    model = rl.nn.Linear(1, 1)
+    optimizer = rl.optim.SGD(model.parameters(), momentum=0.9)
+    schedule = train.Schedule(rl.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, cycle))
+    data, loss = [(rl.ones(2, 1), rl.ones(2, 1))] * 3, rl.nn.MSELoss()
+    callbacks = [train.Checkpoint(path), schedule, *callbacks]
+    rl.fit(
+        model, data, optimizer=optimizer, loss=loss, epochs=epochs, callbacks=callbacks, resume=True
+    )
+
+
+def test_a_run_says_where_it_was_saved_and_where_it_goes_on(path, capsys):
+    with pytest.raises(KeyboardInterrupt) as interrupt:
+        fit_a_line(path, At(4, ctrl_c))
+    assert interrupt.value.__notes__ == [f"The run is saved in {path}, after step 4."]
+    assert capsys.readouterr().out.startswith("Epoch 1/2")
+    fit_a_line(path)
+    assert capsys.readouterr().out.startswith("Resuming in epoch 2, after step 4.\nEpoch 2/2")
+    fit_a_line(path)
+    assert capsys.readouterr().out == "Nothing to train: the saved run has finished epoch 2.\n"
+
+
+def test_a_run_that_could_not_be_saved_does_not_claim_to_be(path):
+    def spoil(run):
+        run.model.weight.data.fill_(float("nan"))
+        ctrl_c()
+
+    with pytest.warns(UserWarning, match="NaN"), pytest.raises(KeyboardInterrupt) as interrupt:
+        fit_a_line(path, At(4, spoil))
+    assert not hasattr(interrupt.value, "__notes__")
+
+
+@pytest.mark.parametrize("epochs", [1, 3])
+def test_a_cycle_of_another_length_is_refused_before_any_step(path, epochs):
+    fit_a_line(path, At(2, train.Run.stop))
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match=f"a cycle of 6 steps, but this one has {3 * epochs}"):
+        fit_a_line(path, epochs=epochs, cycle=3 * epochs)
+    assert path.read_bytes() == before

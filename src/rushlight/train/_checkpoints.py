@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 import warnings
 from collections.abc import Mapping
@@ -32,6 +33,7 @@ class Checkpoint(Callback):
     """
 
     order, every_rank = 2, False
+    _saved_step: int | None = None
 
     def __init__(
         self,
@@ -72,6 +74,11 @@ class Checkpoint(Callback):
 
     def on_interrupt(self, run: Run) -> None:
         self.save(run)
+        if (
+            isinstance(ctrl_c := sys.exception(), KeyboardInterrupt)
+            and self._saved_step == run.step
+        ):
+            ctrl_c.add_note(f"The run is saved in {self.path}, after step {run.step:,}.")
 
     def save(self, run: Run) -> None:
         """Replace the file, unless that would trade sound weights for NaN."""
@@ -79,6 +86,7 @@ class Checkpoint(Callback):
             warnings.warn(f"Checkpoint: {self.path} is not saved: a weight is NaN.", stacklevel=2)
         else:
             save({**self.extra, **run.state_dict()}, self.path)
+            self._saved_step = run.step
         self._saved_at = time.monotonic()
 
 

@@ -51,6 +51,13 @@ class Schedule(Callback):
         return self.scheduler.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        if isinstance(self.scheduler, OneCycleLR):
+            saved, wanted = state.get("total_steps", 0), self.scheduler.total_steps
+            if saved != wanted:  # the saved cycle would run out early, or never come down
+                raise ValueError(
+                    f"Schedule: the saved run has a cycle of {saved} steps, but this one has "
+                    f"{wanted}. Resume with the same number of steps, or start a new run."
+                )
         self.scheduler.load_state_dict(state)
 
 

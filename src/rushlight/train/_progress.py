@@ -37,6 +37,12 @@ class Progress(Callback):
     order, every_rank = 1, False
     _bar: Any = None
 
+    def on_fit_begin(self, run: Run) -> None:
+        if (done := len(run.history.rows)) >= run.epochs:
+            print(f"Nothing to train: the saved run has finished epoch {done}.", flush=True)
+        elif run.step:
+            print(f"Resuming in epoch {done + 1}, after step {run.step:,}.", flush=True)
+
     def on_epoch_begin(self, run: Run) -> None:
         self._title, self._spoke_at = f"Epoch {run.epoch}/{run.epochs}", time.monotonic()
         if "ipykernel" in sys.modules or (sys.stdout.isatty() and sys.stderr.isatty()):
