@@ -1,8 +1,9 @@
 """Train a small GPT to continue text, one character at a time.
 
-    python examples/char_gpt.py [TEXT_FILE] [--steps N] [--width N] [--depth N]
+    python examples/char_gpt.py [TEXT_FILE] [--steps N] [--width N] [--depth N] [--checkpoint FILE]
 
-Without a file it reads Python's language reference, which comes with Python.
+Without a file it reads Python's language reference, which comes with Python. With a checkpoint,
+Ctrl-C saves the run, and the same command goes on from that step.
 
 Expected, with the defaults: the validation loss falls from about 4.6, a blind guess, to about
 1.4 nats a character. The program ends with a sample of what the model writes.
@@ -94,6 +95,7 @@ def main(argv=None):
     parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--width", type=int, default=128)
     parser.add_argument("--depth", type=int, default=3)
+    parser.add_argument("--checkpoint", type=Path)
     args = parser.parse_args(argv)
     text = args.text.read_text(encoding="utf-8") if args.text else python_reference()
     if len(text) < 20 * CONTEXT:
@@ -106,6 +108,7 @@ def main(argv=None):
     model, steps = GPT(len(alphabet), args.width, args.depth), math.ceil(args.steps / EPOCHS)
     optimizer = optim.AdamW(model.parameters(), weight_decay=0.1)
     cycle = optim.lr_scheduler.OneCycleLR(optimizer, 0.004, steps * EPOCHS, pct_start=0.1)
+    saving = [train.Checkpoint(args.checkpoint)] if args.checkpoint else []
     history = rl.fit(
         model,
         Excerpts(ids[:cut], steps),
@@ -113,7 +116,8 @@ def main(argv=None):
         loss=next_character_loss,
         epochs=EPOCHS,
         valid=list(Excerpts(ids[cut:], 8)),
-        callbacks=[train.ClipGradients(1.0), train.Schedule(cycle)],
+        callbacks=[train.ClipGradients(1.0), train.Schedule(cycle), *saving],
+        resume=bool(saving),
     )
     sample = model.eval().sample(ids[:CONTEXT], 300)
     print("".join(alphabet[number] for number in sample))
