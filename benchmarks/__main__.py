@@ -8,7 +8,7 @@ import argparse
 import sys
 from functools import partial
 
-from benchmarks import inference, machine, ranks, reliability
+from benchmarks import inference, jobs, machine, ranks, reliability
 from benchmarks.by_hand import softmax_by_hand
 from benchmarks.catalogue import PEER_FAMILIES, RUSHLIGHT, WORKLOADS, on_gpu, peers
 from benchmarks.chart import write_chart
@@ -121,6 +121,11 @@ def main_of_sweep(arguments):
 
 
 if __name__ == "__main__":
-    commands = {"sweep": main_of_sweep, "ranks": ranks.main, "reliability": reliability.main}
+    commands = {
+        "sweep": main_of_sweep,
+        "ranks": ranks.main,
+        "jobs": jobs.main,
+        "reliability": reliability.main,
+    }
     command = commands.get("".join(sys.argv[1:2]))
     raise SystemExit(0 if (command(sys.argv[2:]) if command else main(sys.argv[1:])) else 1)
