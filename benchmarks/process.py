@@ -28,7 +28,8 @@ class Process:
         if malloc:
             environment |= MALLOC_SETTINGS
         if cache:
-            environment |= {"XDG_CACHE_HOME": cache, "TORCHINDUCTOR_CACHE_DIR": cache}
+            places = "XDG_CACHE_HOME", "RUSHLIGHT_CACHE", "TORCHINDUCTOR_CACHE_DIR"
+            environment |= dict.fromkeys(places, cache)
         path = f"{kind.__module__}:{kind.__name__}"
         self._child = subprocess.Popen(
             [sys.executable, "-m", __name__, path, json.dumps(arguments)],
