@@ -10,12 +10,12 @@ from ..kernels.steps import Loop, Step
 def covers_buffer(view: View) -> bool:
     """Whether writing `view` replaces all that its buffer held."""
     buffer = view.source
-    return (
-        isinstance(buffer, Buffer)
-        and not buffer.preexisting
-        and (view.offset, view.reach, view.nbytes) == (0, 0, buffer.nbytes)
-        and (0 in view.strides or shapes.is_dense(view.shape, view.strides))
-    )
+    if not isinstance(buffer, Buffer) or buffer.preexisting:
+        return False
+    if (view.offset, view.reach, view.nbytes) != (0, 0, buffer.nbytes):
+        return False
+    distinct = [n if stride else 1 for n, stride in zip(view.shape, view.strides, strict=True)]
+    return shapes.is_dense(distinct, view.strides)
 
 
 def prune(steps: list[Step]) -> list[Step]:
