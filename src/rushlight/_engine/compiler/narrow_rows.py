@@ -10,7 +10,7 @@ import collections
 from ..core.dtypes import float32, int64
 from ..core.shapes import is_dense
 from ..devices.cpu.caches import odd_lines
-from ..kernels.expressions import MULTIPLY, Buffer, Expr, View, load, rewrite
+from ..kernels.expressions import MULTIPLY, Buffer, Expr, Sliding, View, load, rewrite
 from ..kernels.nested import Tiles
 from ..kernels.steps import Loop, Step
 from ..kernels.target import host
@@ -42,6 +42,12 @@ def _is_matrix(view: View, width: int) -> bool:
     return is_whole_rows and is_dense(shape, strides) and view.nbytes > width * view.dtype.itemsize
 
 
+def _block(view: View) -> tuple[object, ...]:
+    """Equal for views of a buffer that cover the same elements, in every tile."""
+    pitch = view.source.pitch if isinstance(view.source, Sliding) else 0
+    return view.offset, pitch, view.nbytes, view.dtype
+
+
 def _turned(body: list[Step]) -> list[Step]:
     loops = [step for step in body if isinstance(step, Loop)]
     width = min(filter(None, map(_reduced_width, loops)), default=0)
@@ -55,9 +61,8 @@ def _turned(body: list[Step]) -> list[Step]:
     }
     reduced = {store.view.base for loop in loops for store in loop.stores if store.is_reduction}
     for base, first in matrices.items():
-        block = first.offset, first.nbytes, first.dtype
         if base in reduced or not all(
-            _is_matrix(x, width) and (x.offset, x.nbytes, x.dtype) == block for x in views[base]
+            _is_matrix(x, width) and _block(x) == _block(first) for x in views[base]
         ):
             return body
 
