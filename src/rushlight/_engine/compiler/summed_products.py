@@ -19,8 +19,7 @@ def join_summed_products(steps: list[Step]) -> list[Step]:
     if sum(isinstance(step, Contraction) for step in steps) < _LEAST_TERMS:
         return steps
     users = count_users(steps)
-    terms: dict[View, list[int]] = {}
-    """For a value that is a sum of products, the steps that compute it."""
+    terms: dict[View, list[int]] = {}  # for each sum of products, the steps that compute it
     for at, step in enumerate(steps):
         if isinstance(step, Contraction) and _is_shallow(step):
             terms[step.out] = [at]
@@ -40,9 +39,10 @@ def join_summed_products(steps: list[Step]) -> list[Step]:
 
 def _is_shallow(step: Contraction) -> bool:
     """Whether its operands are smaller than its result, so that copying them pays."""
-    is_plain = len(step.a.shape) == len(step.out.shape) == 2 and step.a.dtype is step.out.dtype
-    is_whole = step.addend is None and covers_buffer(step.out)
-    return is_plain and is_whole and step.a.traffic + step.b.traffic < step.out.traffic
+    a, out = step.a, step.out
+    is_plain = (step.batch_dims, step.row_dims, len(a.shape)) == (0, 1, 2) and a.dtype is out.dtype
+    is_whole = step.addend is None and covers_buffer(out)
+    return is_plain and is_whole and a.traffic + step.b.traffic < out.traffic
 
 
 def _is_sum(loop: Loop) -> bool:
@@ -66,5 +66,5 @@ def _joined(total: View, products: dict[int, Contraction], last: int) -> dict[in
         pairs = (a.narrowed(1, start, count), each.a), (b.narrowed(0, start, count), each.b)
         found[at], start = [Loop.copying(*pair) for pair in pairs], start + count
     for step in (step for steps in found.values() for step in steps):
-        step.origins = each.origins
+        step.origins = products[max(products)].origins
     return found
