@@ -307,17 +307,19 @@ def add_pair_products(a: Value, b: Value, total: Value) -> Value:
 def scaled(x: Value, exponent: Value) -> Value:
     """`x * 2 ** exponent` for a whole exponent, on AVX-512."""
     lanes = x.k.target.lanes(x.dtype)
+    if x.lanes == 1:
+        return scaled(x.spread(lanes), exponent.spread(lanes)).lane(0)
+    if x.lanes < lanes:
+        repeated = [at % x.lanes for at in range(lanes)]
+        return scaled(x.shuffle(repeated), exponent.shuffle(repeated)).shuffle(range(x.lanes))
     if x.lanes > lanes:
-        low, high = (
-            scaled(x.shuffle(part), exponent.shuffle(part))
-            for part in (range(lanes), range(lanes, 2 * lanes))
-        )
-        return low.shuffle(range(2 * lanes), high)
-    a, b = x.spread(lanes), exponent.spread(lanes)
+        halves = range(x.lanes // 2), range(x.lanes // 2, x.lanes)
+        low, high = (scaled(x.shuffle(half), exponent.shuffle(half)) for half in halves)
+        return low.shuffle(range(x.lanes), high)
     name = f"llvm.x86.avx512.mask.scalef.p{'s' if x.dtype is dtypes.float32 else 'd'}.512"
     all_lanes, usual_rounding = ir.IntType(lanes)(-1), _I32(4)
-    result = a.like(x.k.call_external(name, a.ir.type, a.ir, b.ir, a.ir, all_lanes, usual_rounding))
-    return result if x.lanes > 1 else result.lane(0)
+    operands = x.ir, exponent.ir, x.ir, all_lanes, usual_rounding
+    return x.like(x.k.call_external(name, x.ir.type, *operands))
 
 
 def maximum(running: Value, new: Operand) -> Value:
