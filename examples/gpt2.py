@@ -1,6 +1,6 @@
 """Load GPT-2's published weights, continue a prompt, and fine-tune on a text of your own.
 
-    pip install 'rushlight[hub]' 'tokenizers>=1'
+    pip install ".[hub]" 'tokenizers>=1'
     python examples/gpt2.py "The lighthouse keeper" [--model NAME_OR_FOLDER] [--temperature T]
     python examples/gpt2.py "The for statement" --train TEXT_FILE [--steps N] [--out FOLDER]
 
