@@ -9,7 +9,7 @@ REQUIREMENTS = {
     "cuda": [
         "cuda-pathfinder>=1.8.4",
         "cupy-cuda13x[ctk]>=14.2,<15",
-        "nvidia-cudnn-cu13>=9.12",
+        "nvidia-cudnn-cu13>=9.16",
         "nvidia-cudnn-frontend~=1.18.0",
         "nvidia-nvvm~=13.0",
     ],
