@@ -4,6 +4,7 @@ rushlight run --ranks 2 -m benchmarks.compression FOLDER_OF_IDX_FILES
 """
 
 import argparse
+import statistics
 from pathlib import Path
 
 import rushlight as rl
@@ -21,8 +22,8 @@ WAYS = {
 }
 
 
-def accuracy(images, card, epochs, options):
-    rl.manual_seed(0)
+def accuracy(images, card, epochs, options, seed):
+    rl.manual_seed(seed)
     model = rl.nn.parallel.DistributedDataParallel(build(card), **options)
     batches = DataLoader(images.train.dataset(), 64, shuffle=True)
     optimizer = rl.optim.Adam(model.parameters())
@@ -48,14 +49,18 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", choices=MODELS, default="mlp")
     parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=WAYS, default=list(WAYS))
     args = parser.parse_args()
     rl.distributed.init_process_group()
     images = load_images(args.data, None)
     card = images.card() | {"model": args.model}
-    rows = [(name, f"{accuracy(images, card, args.epochs, WAYS[name]):.2%}") for name in args.only]
+    rows = []
+    for name in args.only:
+        runs = [accuracy(images, card, args.epochs, WAYS[name], seed) for seed in range(args.seeds)]
+        rows.append((name, f"{statistics.mean(runs):.2%}", f"{min(runs):.2%} to {max(runs):.2%}"))
     if rl.distributed.get_rank() == 0:
-        print_table(args.model, ("gradients", "test accuracy"), rows)
+        print_table(args.model, ("gradients", "mean test accuracy", "range"), rows)
 
 
 if __name__ == "__main__":
