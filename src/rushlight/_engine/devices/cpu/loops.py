@@ -11,9 +11,9 @@ from ...core.shapes import Ints, ceil_div, round_up
 from ...kernels.body import OTHER, UNIT, Body, Node, Output, kind_of
 from ...kernels.expressions import IDENTITY, Number, Sliding, View
 from ...kernels.steps import Combine, Loop, Step
-from . import caches, loop_kernel
+from . import caches, loop_kernel, runs
 from .ctrl_c import LONG_WORK
-from .loop_kernel import NARROW_ROW, SHORT_ROW, Nest, Operand
+from .nest import BLOCK_ROWS, NARROW_ROW, SHORT_ROW, Nest, Operand
 from .schedule import Affine, Amount, Block, Schedule
 
 _CHUNK_WORK = 1 << 17
@@ -66,7 +66,7 @@ class _Walker:
         if reduced == [rank - 1]:
             return chunks == 1 or max(shape[:-1]) >= 2 * chunks
         transposes = any(each[-2:] == (UNIT, OTHER) for each in patterns)
-        return reduced == [rank - 2] and shape[-2] <= loop_kernel.BLOCK_ROWS and not transposes
+        return reduced == [rank - 2] and shape[-2] <= BLOCK_ROWS and not transposes
 
     def moved(self, operand: int, dim: int, block: Block) -> Affine:
         return self.addresses[operand] + block.start * self.strides[operand][dim]
@@ -121,7 +121,7 @@ def schedule_loop(s: Schedule, loop: Loop) -> None:
     chunks = count_chunks(s, loop)
     if _fills_long_run(loop):
         (number,), (target,) = loop.reads, loop.writes
-        routine, count = loop_kernel.fill_run(number.dtype, target.dtype), math.prod(loop.shape)
+        routine, count = runs.fill_run(number.dtype, target.dtype), math.prod(loop.shape)
         with s.parallel((count, round_up(ceil_div(count, chunks), 64))) as (block,):
             start = s.address(target) + block.start
             s.call(routine, target=start, count=block.size, number=s.address(number))
@@ -154,15 +154,13 @@ def _schedule_reduction(walker: _Walker, outputs: list[Output], chunks: int) -> 
         for output in outputs:
             assert output.combine
             of = walker.nest.operands[output.operand].dtype
-            s.call(
-                loop_kernel.fill(output.combine, of), target=partials[output.operand], count=count
-            )
+            s.call(runs.fill(output.combine, of), target=partials[output.operand], count=count)
         walker.call(dim, block, partials)
 
     def finish(output: Output, source: Affine, target: Affine, count: Amount, parts: int) -> None:
         types = walker.nest.operands[output.operand].dtype, walker.views[output.operand].dtype
         assert output.combine
-        routine = loop_kernel.merge(output.combine, *types)
+        routine = runs.merge(output.combine, *types)
         s.call(routine, source=source, target=target, count=count, parts=parts, pitch=pitch)
 
     def scratch(count: int) -> dict[int, Affine]:
@@ -242,7 +240,7 @@ def _arrange(loop: Loop, views: list[View]) -> tuple[Ints, list[Ints]]:
         dims.insert(-1, dims.pop(crosswise[0]))  # make it the rows, to transpose in registers
     for target in (store.view for store in loop.stores if store.offset and len(shape) > 1):
         *_, row, lane = merged[distinct.index(target.strides)]
-        if not row and 0 < target.reach < lane and shape[-2] >= loop_kernel.BLOCK_ROWS:
+        if not row and 0 < target.reach < lane and shape[-2] >= BLOCK_ROWS:
             dims[-2:] = dims[-1], dims[-2]  # stay in the run of memory that the indices cover
     padding = max(0, 2 - len(shape))
     arranged = {

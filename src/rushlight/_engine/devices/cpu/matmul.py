@@ -14,7 +14,7 @@ from ...core.shapes import Ints, ceil_div, round_up
 from ...kernels.steps import Combine
 from ...kernels.target import host
 from ...kernels.templates import Contraction
-from . import caches, loop_kernel
+from . import caches, runs
 from .loops import copy_block
 from .matmul_kernel import MOST_ROWS, multiply, pack_transposed, tiles
 from .schedule import Affine, Amount, Block, Schedule
@@ -97,8 +97,8 @@ def pack(
 ) -> None:
     """Copy a matrix on the current thread. The rows of `to` must have room for whole vectors."""
     if strides[0] == 1 and strides[1] > 1:
-        runs = {"source": source, "length": size[0], "count": size[1], "pitch": strides[1]}
-        s.call(pack_transposed(of), packed=to.address, packed_row=to.pitch, **runs)
+        layout = {"source": source, "length": size[0], "count": size[1], "pitch": strides[1]}
+        s.call(pack_transposed(of), packed=to.address, packed_row=to.pitch, **layout)
     else:
         copy_block(s, of, size, (source, strides), (to.address, (to.pitch, 1)))
 
@@ -260,7 +260,7 @@ def schedule_contraction(s: Schedule, step: Contraction) -> None:
 
     # A split depth leaves each part's sums in a copy of `out`, to be added up at the end.
     parts, results = ceil_div(product.units, product.part_step), math.prod(step.out.shape)
-    merge = loop_kernel.merge(Combine.SUM, product.dtype, product.dtype)
+    merge = runs.merge(Combine.SUM, product.dtype, product.dtype)
     starts = [s.address(view) for view in views]
     if parts > 1:
         starts[2] = s.scratch(product.dtype, parts * results)

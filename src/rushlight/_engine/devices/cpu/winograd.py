@@ -18,7 +18,7 @@ from ...core.shapes import ceil_div, round_up
 from ...kernels.expressions import View
 from ...kernels.steps import Combine
 from ...kernels.templates import Convolution3x3, FilterGradient3x3
-from . import caches, loop_kernel
+from . import caches, runs
 from .loops import copy_block
 from .matmul import Matrix, even_step, multiply_block, pack, panel_for
 from .schedule import Affine, Amount, Block, Schedule
@@ -263,7 +263,7 @@ def _correlate_blocks_of_tiles(layer: _Layer) -> None:
     if parts > 1:
         with s.parallel((whole, 1 << 14)) as (block,):
             merge, place = (
-                loop_kernel.merge(Combine.SUM, float32, float32),
+                runs.merge(Combine.SUM, float32, float32),
                 sums.address + block.start,
             )
             s.call(merge, source=place, target=place, count=block.size, parts=parts, pitch=whole)
@@ -313,7 +313,7 @@ def schedule_winograd(s: Schedule, step: Convolution3x3 | FilterGradient3x3) -> 
             few_tiles = layer.tiles < layer.outputs
             (_convolve_blocks_of_filters if few_tiles else _convolve_blocks_of_tiles)(layer)
     else:
-        s.call(loop_kernel.fill(Combine.SUM, int64), target=spoiled, count=1)
+        s.call(runs.fill(Combine.SUM, int64), target=spoiled, count=1)
         few_tiles = layer.tiles <= layer.inputs + layer.outputs
         (_correlate_blocks_of_filters if few_tiles else _correlate_blocks_of_tiles)(layer)
     with s.when(spoiled, True):
