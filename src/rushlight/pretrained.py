@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from rushlight._engine.api import Tensor
+from rushlight._engine.core import extras
 from rushlight.serialization import load
 
 __all__ = ["Source", "find_file", "load_config", "load_weights"]
@@ -73,19 +74,12 @@ def load_weights(source: Source) -> dict[str, Tensor]:
 
 
 def _download(repository: str, revision: str | None, names: tuple[str, ...]) -> Path:
-    try:
-        from huggingface_hub import errors, hf_hub_download
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f"{repository} is not on disk, and the Hugging Face Hub needs its client. Install it "
-            "with: pip install 'rushlight[hub]'",
-            name="huggingface_hub",
-        ) from error
-    failures = []
+    need = f"{repository} is not on disk, and the Hugging Face Hub needs its client"
+    hub, failures = extras.require("huggingface_hub", "hub", need), []
     for name in names:
         try:
-            return Path(hf_hub_download(repository, name, revision=revision))
-        except errors.EntryNotFoundError as error:  # it is not there, or the Hub is out of reach
+            return Path(hub.hf_hub_download(repository, name, revision=revision))
+        except hub.errors.EntryNotFoundError as error:  # absent, or the Hub is out of reach
             failures.append(error)
     raise FileNotFoundError(
         f"{repository} is not on disk, and the Hugging Face Hub gave no {' or '.join(names)} "

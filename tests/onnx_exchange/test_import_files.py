@@ -177,4 +177,4 @@ def test_local_functions_with_attributes():
 def test_the_extra_is_imported_on_use_and_named_if_absent():
     script = "import sys; sys.modules['onnx'] = None; import rushlight; rushlight.onnx.load('m')"
     errors = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
-    assert "pip install 'rushlight[onnx]'" in errors and rushlight.onnx.load is load
+    assert "Install the onnx extra" in errors and rushlight.onnx.load is load

@@ -32,7 +32,7 @@ def test_bad_sources(tmp_path, monkeypatch):
     for missing in (tmp_path / "absent", "runs/best.pt", "resnet18", "./a/b"):
         with pytest.raises(FileNotFoundError, match="does not exist"):
             pretrained.load_weights(missing)
-    with pytest.raises(ModuleNotFoundError, match=r"rushlight\[hub\]"):
+    with pytest.raises(ModuleNotFoundError, match="Install the hub extra"):
         pretrained.load_weights("timm/resnet18.a1_in1k")
     with pytest.raises(FileNotFoundError, match=r"has no model\.safetensors or"):
         pretrained.load_weights(tmp_path)

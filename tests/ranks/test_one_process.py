@@ -95,10 +95,10 @@ def test_other_launchers_variables_and_bindings(monkeypatch, variables, own_core
 
 def test_without_mpi_the_error_says_what_to_install(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "mpi4py", None)
-    with pytest.raises(ImportError, match=r"pip install 'rushlight\[mpi\]'"):
+    with pytest.raises(ImportError, match=r"pip install 'mpi4py.*' mpich"):
         _job.mpi()
     assert main(["run", "--ranks", "2", "script.py"]) == 1
-    assert "rushlight[mpi]" in capsys.readouterr().err
+    assert "Install the mpi extra" in capsys.readouterr().err
 
 
 def test_a_device_that_is_not_there_is_refused_before_anything_is_written(tmp_path, capsys):

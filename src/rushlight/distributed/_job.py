@@ -13,9 +13,10 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, NoReturn
 
+from rushlight._engine.core import extras
 from rushlight.distributed import _environment
 
-INSTALL = "pip install 'rushlight[mpi]' mpich (leave out mpich to use a cluster's own MPI)"
+INSTALL = f"{extras.advice('mpi')} mpich (leave out mpich to use a cluster's own MPI)"
 _SECONDS_TO_JOIN = 2
 _SECONDS_TO_FORWARD = 0.2  # the launcher drops whatever output it has not read by an abort
 
@@ -26,7 +27,7 @@ def mpi() -> Any:
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:  # the latter, if there is no MPI library
-        raise ImportError(f"Training on several ranks needs MPI: {INSTALL}") from error
+        raise ImportError(f"Training on several ranks needs MPI. {INSTALL}") from error
     MPI.COMM_WORLD.Barrier()
     _unlink_shared_memory()
     return MPI

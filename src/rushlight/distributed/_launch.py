@@ -21,7 +21,7 @@ def command(ranks: int, module: str, task: list[str]) -> tuple[list[str], dict[s
     folders = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
     mpiexec = shutil.which("mpiexec", path=folders)
     if not (mpiexec and is_available()):
-        raise ImportError(f"Starting ranks needs mpi4py and mpiexec: {INSTALL}")
+        raise ImportError(f"Starting ranks needs mpi4py and mpiexec. {INSTALL}")
     if is_rank():
         raise OSError("this process is a rank already, and cannot start ranks of its own.")
     defaults = {

@@ -1,9 +1,8 @@
 """The `onnx` package, which is optional, and its names for element types."""
 
-import importlib
 from typing import Any
 
-from rushlight._engine.core import dtypes
+from rushlight._engine.core import dtypes, extras
 
 DTYPES = {
     1: dtypes.float32,
@@ -25,10 +24,4 @@ ELEMENT_TYPES = {of: number for number, of in DTYPES.items()}
 
 def library() -> Any:
     """The `onnx` package, or an error that says how to get it."""
-    try:
-        return importlib.import_module("onnx")
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            "ONNX files need the onnx package. Install it with: pip install 'rushlight[onnx]'",
-            name="onnx",
-        ) from error
+    return extras.require("onnx", "onnx", "ONNX files need the onnx package")
