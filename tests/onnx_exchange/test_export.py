@@ -254,6 +254,9 @@ def test_an_interrupted_export_leaves_a_whole_model(tmp_path, monkeypatch, exter
         export(new, x, path, external_data=external_data)
     expected = (new if writes >= 2 else old)(x).numpy(force=True)
     np.testing.assert_allclose(run_file(path, x), expected, 0, 1e-5)
+    monkeypatch.undo()
+    export(new, x, path, external_data=True)
+    assert sorted(os.listdir(tmp_path)) == ["model.onnx", "model.onnx.data"]
 
 
 def test_a_pytorch_script_exports_under_run(tmp_path):

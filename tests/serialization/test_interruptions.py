@@ -4,10 +4,12 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
 import rushlight as rl
+from rushlight.serialization import _atomic
 
 # At the limit a write fails as it does on a full disk, or the kernel ends the process there.
 SAVE_UNDER_A_LIMIT = """
@@ -23,7 +25,12 @@ rushlight.save(weights, path, _use_new_zipfile_serialization=is_zip == "True")
 
 @pytest.mark.parametrize("killed", [False, True], ids=["full", "killed"])
 @pytest.mark.parametrize(
-    ("name", "is_zip"), [("a.pt", True), ("a.pt", False), ("a.safetensors", True)]
+    ("name", "is_zip"),
+    [
+        ("a.pt", True),
+        pytest.param("a.pt", False, marks=pytest.mark.thorough),
+        pytest.param("a.safetensors", True, marks=pytest.mark.thorough),
+    ],
 )
 def test_earlier_file_stays_whole(tmp_path, name, is_zip, killed):
     rl.save({"x": rl.arange(3)}, path := tmp_path / name)
@@ -33,7 +40,25 @@ def test_earlier_file_stays_whole(tmp_path, name, is_zip, killed):
     )
     if killed:
         assert ended.returncode == -signal.SIGXFSZ
+        (draft,) = tmp_path.glob(".*")
+        (users_own := tmp_path / ".notes.partial").touch()
+        for minutes, stays in ((59, True), (61, False)):
+            for each in (draft, users_own):
+                os.utime(each, (time.time() - 60 * minutes,) * 2)
+            _atomic._sweep.cache_clear()  # as in a new process
+            rl.save(1, tmp_path / "other.pt")
+            assert draft.exists() == stays and users_own.exists()
     else:
         assert ended.stderr.splitlines()[-1].startswith(b"OSError")
         assert os.listdir(tmp_path) == [name]
     assert rl.load(path)["x"].tolist() == [0, 1, 2]
+
+
+def test_a_read_only_file_is_not_replaced(tmp_path, monkeypatch):
+    rl.save("kept", path := tmp_path / "a.pt")
+    path.chmod(0o444)
+    if os.access(path, os.W_OK):  # root may write anywhere
+        monkeypatch.setattr(os, "access", lambda *_: False)
+    with pytest.raises(PermissionError, match=r"a\.pt: it is read-only"):
+        rl.save("new", path)
+    assert rl.load(path) == "kept"

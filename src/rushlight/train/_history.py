@@ -78,7 +78,7 @@ class History(Mapping[str, list[Any]]):
         writer.writerow(map(_cell, columns))
         for row in map(plain, self.rows):
             writer.writerow(_cell(row.get(name)) for name in columns)
-        with open_atomic(os.fspath(path)) as file:
+        with open_atomic(path) as file:
             file.write(text.getvalue().encode())
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import glob
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -74,7 +75,7 @@ class ONNXProgram:
         return model
 
     def _save_graph(self, path: Path, places: Mapping[str, Mapping[str, Any]]) -> None:
-        with open_atomic(str(path)) as stream:
+        with open_atomic(path) as stream:
             stream.write(self._with_weights(places).SerializeToString())
 
     def _save_apart(self, path: Path) -> None:
@@ -84,14 +85,12 @@ class ONNXProgram:
         name. They are then written again, since ONNX's readers refuse links.
         """
         final = path.with_name(path.name + ".data")
-        if not final.exists():
-            self._save_pair(path, final)
-            return
-        interim = path.with_name(f"{path.name}.{os.urandom(4).hex()}.data")
-        self._save_pair(path, interim)
-        final.unlink()
+        if final.exists():
+            self._save_pair(path, path.with_name(f"{path.name}.{os.urandom(4).hex()}.data"))
+            final.unlink()
         self._save_pair(path, final)
-        interim.unlink()
+        for interim in path.parent.glob(f"{glob.escape(path.name)}.{'[0-9a-f]' * 8}.data"):
+            interim.unlink()  # this export's, and those of any that were interrupted
 
     def _save_pair(self, path: Path, data: Path) -> None:
         spans = self._save_weights(data)
@@ -103,7 +102,7 @@ class ONNXProgram:
 
     def _save_weights(self, path: Path) -> dict[str, dict[str, int]]:
         spans = {}
-        with open_atomic(str(path)) as stream:
+        with open_atomic(path) as stream:
             for name, array in self._arrays.items():
                 if array.nbytes > _LARGEST_INSIDE:
                     stream.write(bytes(-stream.tell() % (_PAGE if array.nbytes > _PAGE else 64)))

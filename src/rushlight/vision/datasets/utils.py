@@ -32,7 +32,7 @@ def _fetch(url: str, path: Path, md5: str | None) -> None:
 
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with urlopen(url, timeout=_PATIENCE_SECONDS) as reply, open_atomic(str(path)) as file:
+        with urlopen(url, timeout=_PATIENCE_SECONDS) as reply, open_atomic(path) as file:
             digest, size = _md5(), getattr(reply, "length", None)
             with tqdm(desc=path.name, total=size, unit="B", unit_scale=True, disable=None) as bar:
                 while piece := reply.read(_CHUNK):
