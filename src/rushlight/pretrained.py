@@ -29,6 +29,9 @@ _WEIGHT_FILES = [
 
 def find_file(source: Source, *names: str) -> Path:
     """The first of the files `names` that `source` has. One from the Hub is downloaded once."""
+    for name in names:  # an index of shards chooses them, and may come from anywhere
+        if Path(name).anchor or os.pardir in Path(name).parts:
+            raise ValueError(f"{source} cannot have {name}, which is outside its folder.")
     if os.path.exists(source):
         for name in names:
             if Path(source, name).is_file():
@@ -47,20 +50,20 @@ def load_config(source: Source, name: str = "config.json") -> dict[str, Any]:
     """Read one of the JSON files that come with a model."""
     path = find_file(source, name)
     try:
-        return dict(json.loads(path.read_bytes()))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{path} does not hold a JSON object: {error}") from None
+        config = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} does not hold JSON: {error}") from None
+    if not isinstance(config, dict):
+        raise ValueError(f"{path} does not hold a JSON object, but a {type(config).__name__}.")
+    return config
 
 
 def load_weights(source: Source) -> dict[str, Tensor]:
     """Read a model's tensors onto the CPU, under the names that its publisher gave them."""
     paths = [Path(source) if os.path.isfile(source) else find_file(source, *_WEIGHT_FILES)]
     if paths[0].name.endswith(_INDEX):
-        shards = dict.fromkeys(load_config(paths[0].parent, paths[0].name)["weight_map"].values())
-        if strays := [name for name in shards if name != Path(name).name]:
-            raise ValueError(f"{paths[0]} lists {strays[0]}, which is outside its folder.")
         folder = paths[0].parent if os.path.exists(source) else source
-        paths = [find_file(folder, name) for name in shards]
+        paths = [find_file(folder, name) for name in _shards(paths[0])]
     weights: dict[str, Tensor] = {}
     for path in paths:
         part = load(path, map_location="cpu")
@@ -71,6 +74,13 @@ def load_weights(source: Source) -> dict[str, Tensor]:
             )
         weights.update(part)
     return weights
+
+
+def _shards(index: Path) -> list[str]:
+    files = load_config(index.parent, index.name).get("weight_map")
+    if not (files and isinstance(files, dict) and all(type(x) is str for x in files.values())):
+        raise ValueError(f"{index} lacks a weight_map that names the file of each tensor.")
+    return list(dict.fromkeys(files.values()))
 
 
 def _download(repository: str, revision: str | None, names: tuple[str, ...]) -> Path:

@@ -63,15 +63,22 @@ def test_external_data_in_a_download_cache(tmp_path):
     assert_like_the_runtime(layer(), X, module=load(snapshot / "model.onnx"))
 
 
-@pytest.mark.parametrize("location", ["../weights", "{}/weights", "link"])
+def test_external_data_beside_the_target_of_a_link(tmp_path):
+    (run := tmp_path / "run").mkdir()
+    (latest := tmp_path / "latest.onnx").symlink_to(saved_in_parts(run / "model.onnx"))
+    assert_like_the_runtime(layer(), X, module=load(latest))
+
+
+@pytest.mark.parametrize("location", ["../weights", "{}/weights", "link", "up/weights"])
 def test_external_data_stays_in_the_models_folder(tmp_path, location):
     model = onnx.load(saved_in_parts(tmp_path / "model.onnx"), load_external_data=False)
     for each in model.graph.initializer:
         each.external_data[0].value = location.format(tmp_path)
     (inner := tmp_path / "inner").mkdir()
     (inner / "link").symlink_to(tmp_path / "weights")
+    (inner / "up").symlink_to(tmp_path)
     (inner / "model.onnx").write_bytes(model.SerializeToString())
-    with pytest.raises(RuntimeError, match=r"inner.model\.onnx"):
+    with pytest.raises(RuntimeError, match=r"inner.model\.onnx.*outside its folder"):
         load(inner / "model.onnx")
 
 

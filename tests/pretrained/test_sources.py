@@ -22,9 +22,16 @@ def test_file_folder_and_shards(tmp_path, name):
     (index := split / f"{name}.index.json").write_text(json.dumps({"weight_map": shards}))
     for source in (whole, str(whole), whole / name, split, index):
         rl.testing.assert_close(pretrained.load_weights(source), state)
-    index.write_text(json.dumps({"weight_map": {"a": f"../1/{name}"}}))
-    with pytest.raises(ValueError, match="outside its folder"):
-        pretrained.load_weights(split)
+    for stray in (f"../1/{name}", str(whole / name)):
+        index.write_text(json.dumps({"weight_map": {"a": stray}}))
+        with pytest.raises(ValueError, match="outside its folder"):
+            pretrained.load_weights(split)
+        with pytest.raises(ValueError, match="outside its folder"):
+            pretrained.find_file(split, stray)
+    for damaged in ([], {}, {"weight_map": {}}, {"weight_map": ["a"]}, {"weight_map": {"a": 1}}):
+        index.write_text(json.dumps(damaged))
+        with pytest.raises(ValueError, match=r"index\.json (lacks|does not hold)"):
+            pretrained.load_weights(split)
 
 
 def test_bad_sources(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from pathlib import Path
 from typing import Any
@@ -58,14 +59,18 @@ class Source:
         return result
 
     def _located(self, tensor: Any) -> tuple[Any, str]:
-        """A copy of the tensor for `onnx` to fill, and the folder that its data may not leave."""
+        """A copy of the tensor for `onnx` to fill, and the folder that its data is in."""
         if self.path is None:
             raise ValueError("its weights lie in other files, so it must be loaded by its path")
-        copy, folder = self.onnx.TensorProto(), self.path.absolute().parent
-        copy.CopyFrom(tensor)
-        (location,) = [each for each in copy.external_data if each.key == "location"]
-        # In a download cache every file is a link into one store, and `onnx` follows no links.
-        data, store = folder / location.value, self.path.resolve().parent
-        if data.is_symlink() and data.resolve().parent == store:
-            folder, location.value = store, data.resolve().name
-        return copy, str(folder)
+        twin = copy.deepcopy(tensor)
+        locations = [each for each in twin.external_data if each.key == "location"]
+        if len(locations) != 1:
+            raise ValueError(f"the tensor {tensor.name!r} does not name one file for its data")
+        # The model may be a link, to the latest of many or into the store of a download cache.
+        folders = self.path.parent.resolve(), self.path.resolve().parent
+        choices = [(folder / locations[0].value).resolve() for folder in folders]
+        data = next(filter(Path.exists, choices), choices[0])
+        if not any(map(data.is_relative_to, folders)):
+            raise ValueError(f"its data {locations[0].value!r} lies outside its folder")
+        locations[0].value = data.name  # `onnx` follows no links
+        return twin, str(data.parent)
