@@ -314,3 +314,11 @@ def test_minilm_matches_the_runtime_and_is_fine_tuned():
         losses.append(loss.item())
     assert all(each.grad is not None for each in model.parameters())
     assert losses[-1] < losses[0] / 2
+
+
+def test_trainable_names_that_could_have_no_effect_are_refused():
+    model = parsed("g (float[2] x) => (y) { y = Mul(x, w) }", w=floats(2), spare=floats(2))
+    with pytest.raises(ValueError, match=r"uses no floating-point tensors named \['spare'\]"):
+        load(model, trainable=["spare"])
+    with pytest.raises(TypeError, match="list of names"):
+        load(model, trainable="w")

@@ -27,6 +27,8 @@ def load(f: str | os.PathLike[str] | IO[bytes] | Any, *, trainable: Collection[s
 
     A model that needs anything unsupported raises a `NotImplementedError` that lists all of it.
     """
+    if isinstance(trainable, str):
+        raise TypeError(f"onnx.load: trainable must be a list of names, as in [{trainable!r}].")
     source = Source(f)
     with at_once():
         with _blaming(source):
@@ -38,8 +40,8 @@ def load(f: str | os.PathLike[str] | IO[bytes] | Any, *, trainable: Collection[s
             )
         graph, tensors = reader.graph, reader.initializers | reader.constants
         floating = {name for name, each in tensors.items() if each.is_floating_point()}
-        if unknown := sorted(set(trainable) - floating):
-            raise ValueError(f"onnx.load: {source} has no floating-point tensors named {unknown}.")
+        if unknown := sorted(set(trainable) - (floating & graph.captured())):
+            raise ValueError(f"onnx.load: {source} uses no floating-point tensors named {unknown}.")
         with _blaming(source):
             is_for_training = resolve_modes(graph, tensors)
             roles = assign_roles(graph, reader.initializers, reader.constants, trainable)
