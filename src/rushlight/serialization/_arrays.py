@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.serialization._vocabulary import are_extents
+from rushlight.serialization._vocabulary import IF_TRUSTED, are_extents
 
 _CODES = ("b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
 _DTYPE_STATES = [(3, order, None, None, None, -1, -1, 0) for order in "<>|"]
@@ -19,8 +19,7 @@ _NDARRAY = object()  # the class itself could be called with any strides
 def _refuse(what: object) -> pickle.UnpicklingError:
     kind = f"of type {what[:20]}" if isinstance(what, str) else "of another kind"
     return pickle.UnpicklingError(
-        f"it holds NumPy data {kind}, but only plain numbers are loaded by default. If you "
-        "trust the file, pass weights_only=False, which lets it run any code."
+        f"it holds NumPy data {kind}, but only plain numbers are loaded by default. {IF_TRUSTED}"
     )
 
 

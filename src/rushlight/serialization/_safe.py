@@ -14,12 +14,11 @@ from rushlight._engine.api import Tensor
 from rushlight.nn.parameter import Parameter
 from rushlight.serialization._allowed import allowed_by_name
 from rushlight.serialization._arrays import Arrays
-from rushlight.serialization._vocabulary import REBUILDERS, is_torch, torch_name
+from rushlight.serialization._vocabulary import IF_TRUSTED, REBUILDERS, is_torch, torch_name
 
 _WORK_PER_BYTE, _ALLOWANCE = 8, 1 << 16
 _DEEPEST_KEY = 100  # hashing a tuple recurses without a limit, and could overflow the stack
 _UNUSED = ("EXT1", "EXT2", "EXT4", "INST", "OBJ", "NEXT_BUFFER", "READONLY_BUFFER")
-_IF_TRUSTED = "If you trust the file, pass weights_only=False, which lets it run any code."
 
 
 def _encode(text: str, encoding: str) -> bytes:
@@ -109,7 +108,7 @@ class SafeUnpickler(pickle._Unpickler):
             self._work_left += _WORK_PER_BYTE * (self._paid_up_to - earlier)
         if self._work_left < 0:
             raise pickle.UnpicklingError(
-                f"it copies or hashes far more data than it holds. {_IF_TRUSTED}"
+                f"it copies or hashes far more data than it holds. {IF_TRUSTED}"
             )
 
     def _will_copy(self, values: Iterable[object]) -> None:
@@ -120,7 +119,7 @@ class SafeUnpickler(pickle._Unpickler):
 
     def _will_hash(self, keys: Iterable[object], depth: int = 0) -> None:
         if depth > _DEEPEST_KEY:
-            raise pickle.UnpicklingError(f"it has a key that is nested too deeply. {_IF_TRUSTED}")
+            raise pickle.UnpicklingError(f"it has a key that is nested too deeply. {IF_TRUSTED}")
         for key in keys:
             self._spend(1 + (sys.getsizeof(key) >> 6))
             if isinstance(key, tuple | frozenset):
@@ -153,19 +152,17 @@ class SafeUnpickler(pickle._Unpickler):
             keys = _keys_of_call(function, args)
             if keys is None:
                 name = getattr(function, "__name__", type(function).__name__)
-                raise pickle.UnpicklingError(f"it calls {name} in an unusual way. {_IF_TRUSTED}")
+                raise pickle.UnpicklingError(f"it calls {name} in an unusual way. {IF_TRUSTED}")
             self._will_hash(keys)
 
     def _check_new(self, cls: object, args: object) -> None:
         if cls is str and type(args) is tuple and list(map(type, args)) == [str]:
             self._will_copy(args)  # PyTorch's version
         elif not _is_one_of(cls, self._trusted):
-            raise pickle.UnpicklingError(f"it makes an object in an unusual way. {_IF_TRUSTED}")
+            raise pickle.UnpicklingError(f"it makes an object in an unusual way. {IF_TRUSTED}")
 
     def _refuse(self) -> None:
-        raise pickle.UnpicklingError(
-            f"it has an instruction that no checkpoint uses. {_IF_TRUSTED}"
-        )
+        raise pickle.UnpicklingError(f"it has an instruction that no checkpoint uses. {IF_TRUSTED}")
 
     # ---- Instructions that are replaced
 
@@ -181,7 +178,7 @@ class SafeUnpickler(pickle._Unpickler):
             type(state) is not dict
             or any(type(x) is not str or x[:2] == "__" or hasattr(OrderedDict, x) for x in state)
         ):
-            raise pickle.UnpicklingError(f"it replaces methods of an OrderedDict. {_IF_TRUSTED}")
+            raise pickle.UnpicklingError(f"it replaces methods of an OrderedDict. {IF_TRUSTED}")
         self.load_build()  # type: ignore[attr-defined]
 
     def _bytearray(self) -> None:

@@ -21,9 +21,7 @@ _CHUNK = 1 << 22  # streams copy what passes through them, so it goes piece by p
 
 def check_map_location(map_location: object) -> None:
     """Refuse a `map_location` of a kind that `place` does not know."""
-    if not isinstance(map_location, Mapping | rl.device | str | None) and not callable(
-        map_location
-    ):
+    if not (callable(map_location) or isinstance(map_location, Mapping | rl.device | str | None)):
         raise TypeError(
             f"load: got map_location={map_location!r}, but needs a device, a dict or a function."
         )

@@ -50,9 +50,7 @@ class Unpickle:
             found = find(reference)
             return TypedStorage(found, reference.dtype) if reference.dtype else found
 
-        options: dict[str, Any] = {
-            "encoding": "utf-8"
-        } | self.options  # for the strings of Python 2
+        options = {"encoding": "utf-8", **self.options}  # for the strings of Python 2
         unpickler: Any = (
             _TrustingUnpickler(stream, **options)
             if self.trusted

@@ -15,6 +15,7 @@ from rushlight._engine.api import Tensor
 from rushlight.nn.parameter import Parameter
 
 _MOST_DIMENSIONS, _MOST_ELEMENTS = 64, 1 << 59  # so that any count of bytes fits 63 bits
+IF_TRUSTED = "If you trust the file, pass weights_only=False, which lets it run any code."
 _REMEDY = "From PyTorch, save a state_dict() of dense tensors with real, integer or boolean dtypes."
 
 

@@ -75,13 +75,7 @@ class Pickler(pickle._Pickler):
                 f"save: the same memory is viewed as {first.name} and as {dtype.name}, but the "
                 "format gives a storage one dtype. Clone one of the tensors."
             )
-        return (
-            "storage",
-            kind,
-            key,
-            str(storage.device),
-            storage.nbytes() // dtype.itemsize,
-        )
+        return "storage", kind, key, str(storage.device), storage.nbytes() // dtype.itemsize
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, Tensor):

@@ -39,6 +39,10 @@ _PACKAGE = os.path.dirname(rushlight.__file__) + os.sep
 def identity_of(tensor: Tensor) -> Hashable:
     """Equal for tensors that show the same elements in the same way."""
     to_logical_order(tensor)
+    return _identity_as_stored(tensor)
+
+
+def _identity_as_stored(tensor: Tensor) -> Hashable:
     return tensor._storage, int(tensor._offset), tensor.dtype, tensor.shape, tensor.stride()
 
 
@@ -95,8 +99,7 @@ class Recorder:
             of = offset.place.layout
             if (of.shape, of.strides, of.dtype) == (tensor.shape, tensor.stride(), tensor.dtype):
                 return offset.place
-        key = tensor._storage, int(offset), tensor.dtype, tensor.shape, tensor.stride()
-        if place := self._given.get(tensor._storage, {}).get(key):
+        if place := self._given.get(tensor._storage, {}).get(_identity_as_stored(tensor)):
             return place
         return self._first_seen(tensor)
 

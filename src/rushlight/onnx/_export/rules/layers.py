@@ -21,6 +21,11 @@ from rushlight.onnx._export.nodes import (
 from rushlight.onnx._export.rules.registry import Call, rule
 
 
+def _fits_float32(x: Node) -> bool:
+    """These operators' attributes and statistics are float32, and few runtimes have them wider."""
+    return x.dtype is not dtypes.float64
+
+
 def _or_filled(weight: Node | None, value: int, shape: Ints, like: Node) -> Node:
     return weight.to(like.dtype) if weight else expand(like.beside(value), shape)
 
@@ -47,7 +52,7 @@ def _batch_norm(
 def _layer_norm(
     call: Call, x: Node, weight: Node | None, bias: Node | None, eps: Node, *, shape: Ints
 ) -> Node | None:
-    if x.dtype is dtypes.float64:  # the operator's statistics are float32
+    if not _fits_float32(x):
         return None
     x = _widened(x, weight, bias)
     given = _or_filled(weight, 1, shape, x), bias and bias.to(x.dtype)
@@ -56,7 +61,7 @@ def _layer_norm(
 
 @rule(normalization._rms_norm, since=23)
 def _rms_norm(call: Call, x: Node, weight: Node | None, eps: Node, *, shape: Ints) -> Node | None:
-    if x.dtype is dtypes.float64:
+    if not _fits_float32(x):
         return None
     x = _widened(x, weight)
     scale = _or_filled(weight, 1, shape, x)
@@ -74,7 +79,7 @@ def _group_norm(
     groups: int,
     name: str,
 ) -> Node | None:
-    if x.dtype is dtypes.float64:
+    if not _fits_float32(x):
         return None
     x, epsilon, channels = _widened(x, weight, bias), float(eps.number), x.shape[1:2]
     scale, shift = _or_filled(weight, 1, channels, x), _or_filled(bias, 0, channels, x)
@@ -90,35 +95,30 @@ def _group_norm(
     return result + reshape(shift, per_channel) if bias else result
 
 
-def _is_single(x: Node) -> bool:
-    """The activations' attributes are float32, and runtimes have few of them for float64."""
-    return x.dtype is not dtypes.float64
-
-
 @rule(activation._leaky_relu)
 def _leaky_relu(call: Call, x: Node, slope: Node) -> Node | None:
-    return operator("LeakyRelu", x, alpha=slope.number) if _is_single(x) else None
+    return operator("LeakyRelu", x, alpha=slope.number) if _fits_float32(x) else None
 
 
 @rule(activation._prelu)
 def _prelu(call: Call, x: Node, weight: Node) -> Node | None:
     shape = (math.prod(weight.shape), *[1] * (x.ndim - 2)) if x.ndim else ()
-    return operator("PRelu", x, reshape(weight, shape)) if _is_single(x) else None
+    return operator("PRelu", x, reshape(weight, shape)) if _fits_float32(x) else None
 
 
 @rule(activation._hardsigmoid)
 def _hardsigmoid(call: Call, x: Node) -> Node | None:
-    return operator("HardSigmoid", x, alpha=1 / 6, beta=0.5) if _is_single(x) else None
+    return operator("HardSigmoid", x, alpha=1 / 6, beta=0.5) if _fits_float32(x) else None
 
 
 @rule(activation._hardswish, since=14)
 def _hardswish(call: Call, x: Node) -> Node | None:
-    return operator("HardSwish", x) if _is_single(x) else None
+    return operator("HardSwish", x) if _fits_float32(x) else None
 
 
 @rule(smooth_activation._elu)
 def _elu(call: Call, x: Node, depth: Node, gain: Node, rate: Node) -> Node | None:
-    if rate.number != 1 or not _is_single(x):
+    if rate.number != 1 or not _fits_float32(x):
         return None
     if gain.number == 1:
         return operator("Elu", x, alpha=depth.number)
@@ -127,7 +127,7 @@ def _elu(call: Call, x: Node, depth: Node, gain: Node, rate: Node) -> Node | Non
 
 @rule(smooth_activation._softplus)
 def _softplus(call: Call, x: Node, beta: Node, threshold: Node) -> Node | None:
-    if beta.number != 1 or not _is_single(x):
+    if beta.number != 1 or not _fits_float32(x):
         return None
     return where(x > threshold.to(x.dtype), x, operator("Softplus", x))
 
@@ -135,7 +135,7 @@ def _softplus(call: Call, x: Node, beta: Node, threshold: Node) -> Node | None:
 @rule(smooth_activation._gelu, smooth_activation._gelu_tanh, since=20)
 def _gelu(call: Call, x: Node) -> Node | None:
     approximate = "none" if call.op is smooth_activation._gelu else "tanh"
-    return operator("Gelu", x, approximate=approximate) if _is_single(x) else None
+    return operator("Gelu", x, approximate=approximate) if _fits_float32(x) else None
 
 
 def _padded(x: Node, widths: Ints, value: Node | None = None, **attributes: Any) -> Node:

@@ -7,8 +7,8 @@ from typing import Literal
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
-from rushlight._engine.core.dtypes import arithmetic
 from rushlight.nn import functional as F
+from rushlight.onnx._import.operators.operands import widened
 from rushlight.onnx._import.operators.shapes import flatten
 from rushlight.onnx._import.table import Weight, operator, unary
 
@@ -20,11 +20,6 @@ unary("Softplus", F.softplus)
 unary("Softsign", F.softsign)
 unary("HardSwish", F.hardswish)
 unary("Mish", F.mish)
-
-
-def widened(x: Tensor) -> Tensor:
-    """Halves as float32, so that a result of several steps is rounded only once."""
-    return x.to(arithmetic(x.dtype))
 
 
 @operator("LeakyRelu")

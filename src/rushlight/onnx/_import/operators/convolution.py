@@ -15,7 +15,7 @@ from rushlight._engine.api import Tensor
 from rushlight._engine.core.errors import ShapeError
 from rushlight._engine.tensor.ops.windows import Axes
 from rushlight.nn import functional as F
-from rushlight.onnx._import.operators.activations import widened
+from rushlight.onnx._import.operators.operands import along, widened
 from rushlight.onnx._import.operators.shapes import cropped, padded
 from rushlight.onnx._import.operators.windows import AutoPad, geometry, shared_out
 from rushlight.onnx._import.table import Ints, Weight, operator
@@ -28,10 +28,6 @@ def _layer(name: str, weight: Tensor, kernel_shape: Ints | None) -> Callable[...
             f"{list(weight.shape)} and kernel_shape {kernel_shape}."
         )
     return getattr(F, f"{name}{weight.ndim - 2}d")
-
-
-def per_channel(values: Tensor, x: Tensor) -> Tensor:
-    return values.reshape(-1, *[1] * (x.ndim - 2))
 
 
 @operator("Conv")
@@ -87,7 +83,7 @@ def conv_transpose(
         return convolve(x, weight, bias, strides, befores, added, group, dilations)
     whole = convolve(x, weight, None, strides, 0, 0, group, dilations)
     result = cropped(whole, befores, afters)
-    return result if bias is None else result + per_channel(bias, result)
+    return result if bias is None else result + along(bias, 1, result.ndim)
 
 
 def _tap_places(axes: Axes) -> np.ndarray:

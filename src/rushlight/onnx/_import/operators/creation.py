@@ -8,6 +8,7 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight._engine.core.dtypes import dtype as DType
 from rushlight._engine.core.shapes import wrap_dim
+from rushlight.onnx._import.operators.operands import along
 from rushlight.onnx._import.table import Fixed, Ints, operator
 
 
@@ -38,6 +39,6 @@ def eye_like(x: Fixed, *, dtype: DType | None = None, k: int = 0) -> Tensor:
 @operator("OneHot")
 def one_hot(indices: Fixed, depth: int, values: Fixed, *, axis: int = -1) -> Tensor:
     dim, depth = wrap_dim(axis, indices.ndim + 1), int(depth)
-    classes = rl.arange(depth, device=indices.device).view(-1, *[1] * (indices.ndim - dim))
+    classes = along(rl.arange(depth, device=indices.device), dim, indices.ndim + 1)
     chosen = indices.long().unsqueeze(dim)
     return rl.where((chosen == classes) | (chosen + depth == classes), values[1], values[0])

@@ -9,7 +9,7 @@ import numpy as np
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
-from rushlight.onnx._import.operators.activations import widened
+from rushlight.onnx._import.operators.operands import widened
 from rushlight.onnx._import.table import Fixed, Flag, Floats, Ints, operator
 
 

@@ -9,6 +9,7 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight._engine.core.shapes import wrap_dim
 from rushlight._engine.tensor.ops.checks import checked
+from rushlight.onnx._import.operators.operands import along
 from rushlight.onnx._import.table import Fixed, Flag, operator
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
@@ -18,11 +19,6 @@ _REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin", "mean"
 def _from_the_start(indices: Tensor, extent: int) -> Tensor:
     indices = indices.long()
     return indices.where(indices >= 0, indices + extent)
-
-
-def _positions(x: Tensor, dim: int, ndim: int) -> Tensor:
-    """The positions along a dimension of `x`, in that place among `ndim` dimensions."""
-    return rl.arange(x.shape[dim], device=x.device).view(-1, *[1] * (ndim - dim - 1))
 
 
 @operator("Gather")
@@ -41,7 +37,7 @@ def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
 @operator("GatherND")
 def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     indices = indices.unsqueeze(0)  # so that no index is 0-d
-    batch = [_positions(x, dim, indices.ndim - 2) for dim in range(batch_dims)]
+    batch = [along(x._positions(dim), dim, indices.ndim - 2) for dim in range(batch_dims)]
     return x[*batch, *indices.unbind(-1)].squeeze(0)
 
 
@@ -85,9 +81,9 @@ def tensor_scatter(
     mode: Literal["linear", "circular"] = "linear",
 ) -> Tensor:
     dim = wrap_dim(axis, cache.ndim)
-    places = _positions(update, dim, update.ndim)
+    places = update._positions(dim)
     if starts is not None:
-        places = places + starts.reshape(-1, *[1] * (update.ndim - 1))
+        places = places + along(starts, 0, update.ndim)
     if mode == "circular":
         places = places % cache.shape[dim]
     return cache.scatter(dim, places.expand(update.shape), update.to(cache.dtype))
@@ -97,11 +93,9 @@ def tensor_scatter(
 def reverse_sequence(
     x: Tensor, lengths: Tensor, *, batch_axis: Flag = 1, time_axis: Flag = 0
 ) -> Tensor:
-    times = _positions(x, time_axis, x.ndim)
-    lengths = lengths.reshape(-1, *[1] * (x.ndim - batch_axis - 1))
-    return x.gather(
-        time_axis, rl.where(times < lengths, lengths - 1 - times, times).expand(x.shape)
-    )
+    times, lengths = x._positions(time_axis), along(lengths, batch_axis, x.ndim)
+    sources = rl.where(times < lengths, lengths - 1 - times, times)
+    return x.gather(time_axis, sources.expand(x.shape))
 
 
 @operator("NonZero")
@@ -120,7 +114,7 @@ def unique(x: Tensor, *, axis: int | None = None, sorted: Flag = 1) -> tuple[Ten
     x, dim = (x.reshape(-1), 0) if axis is None else (x, axis)
     _, inverse, counts = rl.unique(x, return_inverse=True, return_counts=True, dim=dim)
     firsts = rl.zeros_like(counts).scatter_reduce(
-        0, inverse, _positions(inverse, 0, 1), "amin", include_self=False
+        0, inverse, inverse._positions(0), "amin", include_self=False
     )
     if not sorted:
         firsts, order = firsts.sort()

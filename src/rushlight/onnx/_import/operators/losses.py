@@ -35,6 +35,7 @@ def softmax_cross_entropy_loss(
     reduction: Reduction = "mean",
 ) -> tuple[Tensor, Tensor]:
     logs = log_softmax(scores, 1)
-    return F.nll_loss(
-        logs, labels.long(), weight, ignore_index=ignore_index, reduction=reduction
-    ), logs
+    loss = negative_log_likelihood_loss(
+        logs, labels, weight, ignore_index=ignore_index, reduction=reduction
+    )
+    return loss, logs

@@ -9,7 +9,7 @@ from rushlight._engine.api import Tensor
 from rushlight._engine.core.dtypes import arithmetic
 from rushlight._engine.core.shapes import wrap_dim
 from rushlight.nn import functional as F
-from rushlight.onnx._import.operators.activations import widened
+from rushlight.onnx._import.operators.operands import widened
 from rushlight.onnx._import.table import Fixed, Ints, Run, Wanted, Weight, operator
 
 Stash = Literal[1, 11]

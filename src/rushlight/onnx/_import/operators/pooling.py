@@ -11,7 +11,7 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight._engine.tensor.ops import pooling
 from rushlight._engine.tensor.ops.windows import Axes
-from rushlight.onnx._import.operators.activations import widened
+from rushlight.onnx._import.operators.operands import widened
 from rushlight.onnx._import.operators.windows import AutoPad, geometry
 from rushlight.onnx._import.table import Flag, Ints, Wanted, operator
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight.nn import functional as F
-from rushlight.onnx._import.operators.activations import widened
+from rushlight.onnx._import.operators.operands import widened
 from rushlight.onnx._import.table import Weight, operator, unary
 
 unary("Det", lambda x: rl.det(widened(x)).to(x.dtype))

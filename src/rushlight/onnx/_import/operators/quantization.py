@@ -9,8 +9,8 @@ from rushlight._engine.api import Tensor
 from rushlight._engine.core.dtypes import dtype as DType
 from rushlight._engine.core.dtypes import extremes
 from rushlight._engine.core.shapes import wrap_dim
-from rushlight.onnx._import.operators.activations import widened
-from rushlight.onnx._import.operators.convolution import conv, per_channel
+from rushlight.onnx._import.operators.convolution import conv
+from rushlight.onnx._import.operators.operands import along, widened
 from rushlight.onnx._import.operators.windows import AutoPad
 from rushlight.onnx._import.table import Fixed, Flag, Ints, operator
 
@@ -22,7 +22,7 @@ def _spread(values: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor
     dim = wrap_dim(axis, x.ndim)
     if block_size:
         return rl.repeat_interleave(values, block_size, dim).narrow(dim, 0, x.shape[dim])
-    return values.reshape(-1, *[1] * (x.ndim - dim - 1))
+    return along(values, dim, x.ndim)
 
 
 def _rounded(steps: Tensor, zero: Tensor | int, of: DType) -> Tensor:
@@ -142,5 +142,5 @@ def q_linear_conv(
     **window: Unpack[Window],
 ) -> Tensor:
     sums = conv_integer(x, weight, x_zero, weight_zero, **window)
-    sums = sums if bias is None else sums + per_channel(bias, sums)
-    return _rounded(sums * per_channel(x_scale * weight_scale / scale, sums), zero, zero.dtype)
+    sums = sums if bias is None else sums + along(bias, 1, x.ndim)
+    return _rounded(sums * along(x_scale * weight_scale / scale, 1, x.ndim), zero, zero.dtype)

@@ -9,7 +9,7 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Generator, Tensor
 from rushlight._engine.core.dtypes import dtype as DType
 from rushlight.nn import functional as F
-from rushlight.onnx._import.operators.activations import widened
+from rushlight.onnx._import.operators.operands import widened
 from rushlight.onnx._import.table import Fixed, Ints, Run, Wanted, operator
 
 

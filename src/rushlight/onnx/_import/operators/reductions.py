@@ -7,7 +7,7 @@ from collections.abc import Callable
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight._engine.core.dtypes import extremes
-from rushlight.onnx._import.operators.activations import widened
+from rushlight.onnx._import.operators.operands import widened
 from rushlight.onnx._import.table import Fixed, Flag, Ints, operator
 
 Reduction = Callable[[Tensor, Ints, bool], Tensor]

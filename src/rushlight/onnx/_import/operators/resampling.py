@@ -10,11 +10,12 @@ import numpy as np
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
+from rushlight._engine.core.dtypes import extremes
 from rushlight._engine.core.shapes import replaced, wrap_dim
 from rushlight.nn import functional as F
 from rushlight.nn.functional.resampling import cubic_kernel
 from rushlight.onnx._import.host import at_once
-from rushlight.onnx._import.operators.activations import widened
+from rushlight.onnx._import.operators.operands import widened
 from rushlight.onnx._import.table import Flag, Floats, Ints, operator
 
 Mode = Literal["nearest", "linear", "cubic"]
@@ -148,7 +149,7 @@ def resize(
     for inside in insides:
         y = y.where(inside, extrapolation_value)
     if y.is_floating_point() and not x.is_floating_point():
-        y = y.round().clamp(rl.iinfo(x.dtype).min, rl.iinfo(x.dtype).max)
+        y = y.round().clamp(*extremes(x.dtype))
     return y.to(x.dtype)
 
 
@@ -182,9 +183,8 @@ def grid_sample(
 ) -> Tensor:
     named = {"linear": "bilinear", "cubic": "bicubic"}.get(mode, mode)
     of = rl.promote_types(x.dtype, grid.dtype)
-    return F.grid_sample(x.to(of), grid.to(of), named, padding_mode, bool(align_corners)).to(
-        x.dtype
-    )
+    sampled = F.grid_sample(x.to(of), grid.to(of), named, padding_mode, bool(align_corners))
+    return sampled.to(x.dtype)
 
 
 @operator("AffineGrid")

@@ -10,7 +10,7 @@ from rushlight._engine.core.dtypes import dtype as DType
 from rushlight._engine.core.layout import Layout, layout
 from rushlight._engine.core.shapes import wrap_dim
 from rushlight._engine.tensor.ops.library import library
-from rushlight.onnx._import.operators.activations import widened
+from rushlight.onnx._import.operators.operands import widened
 from rushlight.onnx._import.operators.shapes import padded
 from rushlight.onnx._import.table import Fixed, Flag, operator
 
