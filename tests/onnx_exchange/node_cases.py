@@ -1,17 +1,13 @@
 """ONNX's own cases for single operators, and the means to run them."""
 
 import functools
-import os
 import warnings
-import zlib
 
 import numpy as np
 import onnx
 from onnx.backend.test.loader import load_model_tests
 
 import rushlight
-
-RUNS_ALL = os.environ.get("RUSHLIGHT_ONNX_CASES") == "all"
 
 
 def as_array(value):
@@ -30,11 +26,6 @@ def all_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the cases divide by zero on purpose
         return load_model_tests(kind="node")
-
-
-def share(cases, one_in, seed):
-    """The same few on every run, or all if the environment asks for that."""
-    return [x for x in cases if RUNS_ALL or zlib.crc32(f"{seed} {x.name}".encode()) % one_in == 0]
 
 
 def accepted(model):

@@ -1,8 +1,9 @@
-"""ONNX's node cases: as they are, and varied. `RUSHLIGHT_ONNX_CASES=all` runs every one."""
+"""ONNX's node cases: as they are, and varied. `--thorough` runs every one."""
 
 import copy
 import functools
 import re
+import zlib
 from pathlib import Path
 
 import ml_dtypes
@@ -17,13 +18,23 @@ from onnx_exchange.node_cases import (
     assert_same,
     is_random,
     outputs_of,
-    share,
 )
 
 import rushlight
 from rushlight.onnx._import.table import Slot, find
 
 PAGE = (Path(__file__).parents[2] / "docs" / "onnx-import.md").read_text()
+
+
+@pytest.fixture
+def share(pytestconfig):
+    """Takes the same few cases on every run, or all of them with `--thorough`."""
+
+    def take(cases, one_in, seed):
+        one_in = 1 if pytestconfig.getoption("--thorough") else one_in
+        return [x for x in cases if zlib.crc32(f"{seed} {x.name}".encode()) % one_in == 0]
+
+    return take
 
 
 @functools.cache
@@ -63,7 +74,7 @@ def test_the_page_gives_the_true_counts():
     assert set(re.findall(r"`(\w+)`", listed)) == standard - set(names)
 
 
-def test_cases_pass():
+def test_cases_pass(share):
     """Some at random, and the first for each operator."""
     firsts = {case.model.graph.node[0].op_type: case for case in reversed(single_nodes())}
     chosen = {case.name: case for case in (*firsts.values(), *share(determined(), 12, "plain"))}
@@ -91,14 +102,14 @@ def test_random_cases_have_the_right_distribution():
     assert assert_all_pass(filter(is_random, supported()), check) >= 10
 
 
-def test_cases_pass_compiled():
+def test_cases_pass_compiled(share):
     def check(case):
         return passes(case, rushlight.compile(accepted(case.model)))
 
     assert assert_all_pass(share(determined(), 40, "compiled"), check) > 20
 
 
-def test_cases_pass_when_the_inputs_are_constants():
+def test_cases_pass_when_the_inputs_are_constants(share):
     """Such values are worked out on the host, or become parameters."""
 
     def check(case):
@@ -131,7 +142,7 @@ def retyped(case, of):
 
 
 @pytest.mark.parametrize("of", [np.float64, np.float16, ml_dtypes.bfloat16, np.int64, np.int8])
-def test_other_types_give_the_types_that_onnx_infers(of):
+def test_other_types_give_the_types_that_onnx_infers(share, of):
     def check(case):
         with np.errstate(all="ignore"):
             model, inputs = retyped(case, of)
@@ -146,7 +157,7 @@ def test_other_types_give_the_types_that_onnx_infers(of):
     assert assert_all_pass(share(single_nodes(), 40, np.dtype(of).name), check)
 
 
-def test_under_autocast_any_input_may_have_been_lowered():
+def test_under_autocast_any_input_may_have_been_lowered(share):
     def check(case):
         module, inputs = accepted(case.model), inputs_of(case)
         places = [at for at, x in enumerate(inputs) if getattr(x, "dtype", None) == np.float32]
@@ -162,7 +173,7 @@ def test_under_autocast_any_input_may_have_been_lowered():
     assert assert_all_pass(share(single_nodes(), 60, "autocast"), check)
 
 
-def test_gradients_match_finite_differences():
+def test_gradients_match_finite_differences(share):
     """Along one random direction, in float64."""
 
     def check(case):

@@ -1,6 +1,7 @@
 """Models from the Hugging Face Hub, against figures that timm 1.1 and transformers 5.27 gave.
 
-They are 500 MB to download, once. `HF_HUB_OFFLINE=1` leaves these tests out.
+They are 47 MB to download, once, and 500 MB with `--thorough`.
+`HF_HUB_OFFLINE=1` leaves these tests out.
 """
 
 import runpy
@@ -25,10 +26,11 @@ pytestmark = pytest.mark.skipif(HF_HUB_OFFLINE, reason="needs the Hugging Face H
             "timm/resnet18.a1_in1k",
             [-8.34917, -10.19292, -8.64578, -4.28262, -9.74845],
         ),
-        (
+        pytest.param(
             models.resnet50,
             "microsoft/resnet-50",
             [-8.61356, -8.94112, -8.25363, -5.99195, -9.25318],
+            marks=pytest.mark.thorough,
         ),
     ],
 )
@@ -57,6 +59,7 @@ def test_preprocessing(weights, resized, mode):
     np.testing.assert_allclose(found.permute(1, 2, 0).numpy(), expected, atol=1e-5)
 
 
+@pytest.mark.thorough
 def test_gpt2_logits_and_greedy_tokens():
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples/gpt2.py"))
     model, prompt = example["load"]("distilbert/distilgpt2"), [464, 46371, 28356]
