@@ -145,6 +145,18 @@ def check_buffers():
         assert_close(list(model.buffers()), list(trained(normed(), 0).buffers()))
     own = trained(DDP(normed(), broadcast_buffers=False))
     assert_close(list(own.buffers()), list(trained(normed()).buffers()))
+    for options, at_start, later in (
+        ({"forward_sync_buffers": False}, 0, RANK),
+        ({"forward_sync_buffers": True, "broadcast_buffers": False}, 0, 0),
+        ({"broadcast_buffers": None}, 0, 0),
+        ({"broadcast_buffers": False}, RANK, RANK),
+    ):
+        (layer := nn.Linear(2, 2)).register_buffer("mark", rl.tensor(RANK))
+        model = DDP(layer, **options)
+        assert layer.mark.item() == at_start
+        layer.mark.fill_(RANK)
+        model(rl.ones(1, 2)).sum().backward()
+        assert layer.mark.item() == later
 
 
 def check_half_precision():
@@ -205,6 +217,8 @@ def check_refusals():
         DDP(network(), top_k=2)
     with raises(NotImplementedError, "device_mesh"):
         DDP(network(), device_mesh=1)
+    with raises(TypeError, "unexpected keyword argument 'broadcast_buffer'"):
+        DDP(network(), broadcast_buffer=False)
     with raises(NotImplementedError, "create_graph"):
         loss_of(model := DDP(network()), batch(0)).backward(create_graph=True)
     del model

@@ -33,6 +33,13 @@ class Options(NamedTuple):
     top_k: float | None = None
 
 
+class Join(NamedTuple):
+    """What becomes of ranks that run out of batches."""
+
+    counts_them: bool
+    raises: bool
+
+
 class Reducer:
     """Keeps `module`, and any `others` that are trained with it, the same on all ranks."""
 
@@ -40,8 +47,7 @@ class Reducer:
         self, module: Module, channel: Channel, options: Options, others: Sequence[Tensor] = ()
     ) -> None:
         self.module, self.channel, self.options, self.others = module, channel, options, others
-        self.join: tuple[bool, bool] | None = None
-        """While ranks may run out of batches: whether those count, and whether that is an error."""
+        self.join: Join | None = None
         self._spans: collections.deque[tuple[int, int]] = collections.deque(
             maxlen=_MOST_FORWARD_PASSES
         )
@@ -115,7 +121,7 @@ class Reducer:
         if self.join is None:
             return list(range(self.channel.size))
         answers = votes(self.channel, f"a step of {self._name} within join()", training)
-        if self.join[1] and len(set(answers)) > 1:
+        if self.join.raises and len(set(answers)) > 1:
             raise DistError(f"Rank {self.channel.ranks[answers.index(False)]} ran out of batches.")
         return [rank for rank, answer in enumerate(answers) if answer]
 
@@ -143,7 +149,9 @@ class Reducer:
 
     def _reduce(self, pairs: Pairs, accumulating: bool, training: list[int]) -> Pairs:
         buckets = self._current_buckets()
-        weight = 1 / (self.channel.size if not self.join or self.join[0] else len(training))
+        weight = 1 / (
+            self.channel.size if not self.join or self.join.counts_them else len(training)
+        )
         awaited = {param: bucket for bucket in buckets for param in bucket.params}
         lacking = {bucket: len(bucket.params) for bucket in buckets}
         earlier: dict[Tensor, Tensor | None] = {}  # what `.grad` held, which is averaged as well

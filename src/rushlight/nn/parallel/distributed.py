@@ -11,17 +11,26 @@ from rushlight._engine.core.device import DeviceLike
 from rushlight.distributed import ProcessGroup, group
 from rushlight.distributed._groups import resolve
 from rushlight.nn.modules.module import Module
-from rushlight.nn.parallel._reducer import Options, Reducer
+from rushlight.nn.parallel._buckets import copy_from
+from rushlight.nn.parallel._reducer import Join, Options, Reducer
 from rushlight.nn.parallel._trees import moved
+
+_ONLY_IF_OFF = {
+    "batched_grad_copy", "bucket_cap_mb_list", "delay_all_reduce_named_params", "device_mesh",
+    "mixed_precision", "param_to_hook_all_reduce", "skip_all_reduce_unused_params",
+}  # fmt: skip
 
 
 class DistributedDataParallel(Module):
     """Start `module` from rank 0's weights, and average its gradients over the ranks.
 
     Gradients travel in buckets of `bucket_cap_mb` while backward goes on, and with them rank 0's
-    buffers if `broadcast_buffers`. Two options send less: `gradient_dtype`, float16 or bfloat16,
-    and `top_k`, the share of each bucket that is sent, largest first, while the rest is added to
-    the next step's gradient. Inputs move to `device_ids[0]` if that is given.
+    buffers. Two options send less: `gradient_dtype`, float16 or bfloat16, and `top_k`, the share
+    of each bucket that is sent, largest first, while the rest is added to the next step's
+    gradient. Inputs move to `device_ids[0]` if that is given.
+
+    With `forward_sync_buffers=False` buffers are sent only at the start. Without that option,
+    `broadcast_buffers=False` never sends them.
 
     Unused parameters always work, so `find_unused_parameters` is a hint, as are `output_device`,
     `dim`, `check_reduction`, `gradient_as_bucket_view` and `static_graph`.
@@ -33,7 +42,7 @@ class DistributedDataParallel(Module):
         device_ids: Sequence[DeviceLike] | None = None,
         output_device: DeviceLike = None,
         dim: int = 0,
-        broadcast_buffers: bool = True,
+        broadcast_buffers: bool | None = None,
         init_sync: bool = True,
         process_group: ProcessGroup | None = None,
         bucket_cap_mb: float | None = None,
@@ -42,14 +51,18 @@ class DistributedDataParallel(Module):
         gradient_as_bucket_view: bool = False,
         static_graph: bool = False,
         *,
+        forward_sync_buffers: bool | None = None,
         gradient_dtype: rl.dtype | None = None,
         top_k: float | None = None,
         **unsupported: Any,
     ) -> None:
         super().__init__()
         name = type(self).__name__
-        if asked := [key for key, value in unsupported.items() if value not in (None, False)]:
-            raise NotImplementedError(f"{name}: {asked[0]} is not supported.")
+        for key, value in unsupported.items():
+            if key not in _ONLY_IF_OFF:
+                raise TypeError(f"{name}() got an unexpected keyword argument {key!r}")
+            if value not in (None, False):
+                raise NotImplementedError(f"{name}: {key} is not supported.")
         if gradient_dtype not in (None, rl.float16, rl.bfloat16):
             raise ValueError(f"{name}: got {gradient_dtype=}, but needs float16 or bfloat16.")
         if top_k is not None and not 0 < top_k <= 1:
@@ -63,13 +76,16 @@ class DistributedDataParallel(Module):
         self._device = next(module.parameters()).device
         if device_ids and rl.device(device_ids[0] or 0).type != self._device.type:
             raise ValueError(f"{name}: got {device_ids=}, but the module is on {self._device}.")
-        megabytes = 25 if bucket_cap_mb is None else bucket_cap_mb
-        self._options = Options(bool(broadcast_buffers), megabytes, gradient_dtype, top_k)
+        syncs = broadcast_buffers if forward_sync_buffers is None else forward_sync_buffers
+        megabytes = Options().bucket_cap_mb if bucket_cap_mb is None else bucket_cap_mb
+        self._options = Options(syncs is None or bool(syncs), megabytes, gradient_dtype, top_k)
         self.require_backward_grad_sync = True
         self._made: Reducer | None = None
         reducer = self._reducer()
         if init_sync:
             reducer.copy_from(0)
+            if forward_sync_buffers is not None and not forward_sync_buffers:
+                copy_from(reducer.channel, 0, module.buffers(), "the first broadcast of buffers")
 
     def _reducer(self) -> Reducer:
         """A copy gets its own only when it is trained, since making one takes all ranks."""
@@ -109,7 +125,7 @@ class DistributedDataParallel(Module):
             yield
             return
         reducer = self._reducer()
-        reducer.join = divide_by_initial_world_size, throw_on_early_termination
+        reducer.join = Join(divide_by_initial_world_size, throw_on_early_termination)
         try:
             yield
             reducer.stand_by()
