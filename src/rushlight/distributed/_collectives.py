@@ -82,6 +82,12 @@ def _check_alike(call: str, tensors: Sequence[Tensor] | None, count: int, like: 
             raise ValueError(f"{call}: got {each._layout} and {like._layout}, which must be alike.")
 
 
+def check_root_alone(call: str, given: list[Any] | None, channel: Channel, root: int) -> None:
+    """Refuse a list on another rank than `root`, where it would be left as it is."""
+    if given and channel.rank != root:
+        raise ValueError(f"{call}: only rank {channel.ranks[root]} takes a list. Pass None here.")
+
+
 def _fill(targets: Sequence[Tensor], flat: Tensor) -> None:
     for at, each in enumerate(targets):
         each.copy_(flat[at * each.numel() : (at + 1) * each.numel()].view(each.shape))
@@ -117,7 +123,7 @@ def _gather(
     return _exchange(channel, what, flat, lambda: _fill(targets, flat), async_op)
 
 
-def _parts(call: str, whole: Tensor, part: Tensor, count: int) -> None:
+def _check_parts(call: str, whole: Tensor, part: Tensor, count: int) -> None:
     if (whole.numel(), whole.dtype) != (count * part.numel(), part.dtype):
         raise ValueError(f"{call}: {whole._layout} is not {count} times {part._layout}.")
 
@@ -156,7 +162,7 @@ def reduce_scatter_tensor(
     """Combine all ranks' `input`, cut it into equal parts, and give each rank one in `output`."""
     if channel := resolve(group).channel:
         call, start = "reduce_scatter_tensor", channel.rank * output.numel()
-        _parts(call, input, output, channel.size)
+        _check_parts(call, input, output, channel.size)
         return _reduce(call, channel, [input], op, lambda x: _fill([output], x[start:]), async_op)
     return None
 
@@ -171,8 +177,8 @@ def broadcast(
     """Give `tensor` the values that it has on rank `src`."""
     if channel := resolve(group).channel:
         root, flat = place_of(channel, src, group_src, "src"), _flat("broadcast", [tensor])
-        what, targets = Exchange("broadcast", "broadcast", root=root), [tensor]
-        return _exchange(channel, what, flat, lambda: _fill(targets, flat), async_op)
+        what = Exchange("broadcast", "broadcast", root=root)
+        return _exchange(channel, what, flat, lambda: _fill([tensor], flat), async_op)
     return None
 
 
@@ -187,6 +193,7 @@ def scatter(
     """Fill each rank's `tensor` from its entry in the `scatter_list` of rank `src`."""
     if channel := resolve(group).channel:
         root = place_of(channel, src, group_src, "src")
+        check_root_alone("scatter", scatter_list, channel, root)
         sources = (scatter_list or []) if channel.rank == root else [tensor] * channel.size
         _check_alike("scatter", sources, channel.size, tensor)
         flat, start = _flat("scatter", sources), channel.rank * tensor.numel()
@@ -210,7 +217,7 @@ def all_gather_into_tensor(
 ) -> Any:
     """Fill `output_tensor` with every rank's `input_tensor`, one after the other."""
     if channel := resolve(group).channel:
-        _parts("all_gather_into_tensor", output_tensor, input_tensor, channel.size)
+        _check_parts("all_gather_into_tensor", output_tensor, input_tensor, channel.size)
         return _gather("all_gather_into_tensor", channel, [output_tensor], input_tensor, async_op)
     return None
 
@@ -225,10 +232,11 @@ def gather(
 ) -> Any:
     """As `all_gather`, but only rank `dst` has a list."""
     if channel := resolve(group).channel:
-        is_root = channel.rank == place_of(channel, dst, group_dst, "dst")
-        if is_root:
+        root = place_of(channel, dst, group_dst, "dst")
+        check_root_alone("gather", gather_list, channel, root)
+        if channel.rank == root:
             _check_alike("gather", gather_list, channel.size, tensor)
-        return _gather("gather", channel, tuple(gather_list or ()) * is_root, tensor, async_op)
+        return _gather("gather", channel, tuple(gather_list or ()), tensor, async_op)
     return None
 
 

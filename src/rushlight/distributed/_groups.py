@@ -103,7 +103,8 @@ def init_process_group(
     """Join the job's other ranks. A process that no launcher started is a job of one.
 
     MPI finds the ranks, so `init_method` is not needed, and `rank` and `world_size` are only
-    checked. A collective that not all ranks reach within `timeout` raises.
+    checked. A collective that not all ranks reach within `timeout` raises. `group_name` and
+    `device_id` are hints.
     """
     if group.WORLD:
         raise ValueError("init_process_group: the default group is already initialized.")

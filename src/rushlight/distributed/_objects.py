@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight.distributed._channel import Channel
-from rushlight.distributed._collectives import Group, finish_started
+from rushlight.distributed._collectives import Group, check_root_alone, finish_started
 from rushlight.distributed._groups import caught_up, place_of, resolve
 
 
@@ -43,6 +43,7 @@ def gather_object(
     """Fill the list of rank `dst` with every rank's `obj`."""
     if channel := resolve(group).channel:
         root = place_of(channel, dst, group_dst, "dst")
+        check_root_alone("gather_object", object_gather_list, channel, root)
         if channel.rank == root:
             _check_list("gather_object", "object_gather_list", object_gather_list, channel)
         found = met(channel, f"gather_object (to {root})").gather(obj, root)

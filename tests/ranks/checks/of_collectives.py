@@ -133,6 +133,9 @@ def check_bad_arguments():
         dist.all_reduce(rl.tensor(1), ReduceOp.AVG)
     with raises(ValueError, "src=7"):
         dist.broadcast(of(0), 7)
+    for collective in (dist.gather, dist.scatter, dist.gather_object):
+        with raises(ValueError, f"only rank {(RANK + 1) % SIZE} takes a list"):
+            collective(of(0), [of(0)] * SIZE, (RANK + 1) % SIZE)
     with raises(ValueError, f"list of {SIZE} tensors"):
         dist.all_gather([of(0)], of(0))
     with raises(ValueError, "must be alike"):
