@@ -106,3 +106,10 @@ def test_spellings_that_are_refused():
         models.resnet18(weights=True)
     with pytest.raises(NotImplementedError, match="id2label"):
         models.ResNet18_Weights.DEFAULT.meta["categories"]
+
+
+def test_preprocessing_of_another_kind_is_explained(tmp_path):
+    (tmp_path / "config.json").write_text("{}")
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps({"size": 224, "resample": 2}))
+    with pytest.raises(ValueError, match="'crop_pct' is missing"):
+        models.preprocessing(tmp_path)

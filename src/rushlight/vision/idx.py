@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from rushlight.serialization._atomic import open_atomic
+
 SAMPLE = Path(__file__).with_name("mnist_sample")
 """The folder of the 5,000 training and 1,000 test digits that ship with rushlight."""
 
@@ -41,8 +43,8 @@ def write_idx(path: str | os.PathLike[str], array: np.ndarray) -> None:
         raise TypeError(f"write_idx: got an array of {array.dtype}, but needs one of {known}.")
     header = struct.pack(f">xxBB{array.ndim}I", codes[array.dtype], array.ndim, *array.shape)
     content = header + array.astype(array.dtype.newbyteorder(">")).tobytes()
-    target = Path(path)
-    target.write_bytes(gzip.compress(content, mtime=0) if target.suffix == ".gz" else content)
+    with open_atomic(path) as file:
+        file.write(gzip.compress(content, mtime=0) if Path(path).suffix == ".gz" else content)
 
 
 def read_split(

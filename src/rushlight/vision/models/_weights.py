@@ -62,6 +62,16 @@ def preprocessing(weights: Source | WeightsEnum) -> T.Compose:
     """The steps from a picture, or a tensor of one, to the input that `weights` were tested on."""
     if isinstance(weights, WeightsEnum):
         return weights.transforms()
+    try:
+        return _published_steps(weights)
+    except KeyError as error:
+        raise ValueError(
+            f"preprocessing: {weights} does not describe a resize and a central crop as the "
+            f"ResNets of timm and transformers do: {error} is missing or unknown."
+        ) from None
+
+
+def _published_steps(weights: Source) -> T.Compose:
     if timm := load_config(weights).get("pretrained_cfg"):
         side, mean, std = timm["input_size"][-1], timm["mean"], timm["std"]
         return _steps(int(side / timm["crop_pct"]), side, timm["interpolation"], mean, std)
