@@ -33,6 +33,7 @@ def test_cache_gives_the_scores_of_one_whole_pass():
     rl.testing.assert_close(rl.cat(pieces, 1), model(ids), atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.thorough
 def test_fine_tuned_model_is_saved_and_has_learnt_the_text(tmp_path, capsys):
     rl.manual_seed(0)
     example["save"](example["GPT2"](CONFIG), first := tmp_path / "first")
