@@ -2,7 +2,7 @@
 
     python examples/finetune_resnet.py FOLDER [--epochs N] [--weights SOURCE] [--out FILE.onnx]
 
-FOLDER holds train/<class>/*.jpg and val/<class>/*.jpg. It needs 'rushlight[hub,onnx,vision]'.
+FOLDER holds train/<class>/*.jpg and val/<class>/*.jpg. It needs pip install ".[hub,onnx,vision]"
 
 Expected, with 25 pictures of each of Fashion-MNIST's ten classes: about 70% after two epochs.
 """
