@@ -183,8 +183,12 @@ class Op(Generic[R]):
         )
         if is_tracked or state.transform or other is target:
             return self.into(target, target, other)
-        _writing(self, 0)(target, other)
+        self._updating(target, other)
         return target
+
+    @functools.cached_property
+    def _updating(self: Op[Tensor]) -> Callable[..., None]:
+        return _writing(self, 0).__call__  # calling the method is quicker than calling the object
 
     def _resize(self, out: Tensor, operands: Sequence[Any], settings: Settings) -> None:
         (result,) = filter(None, self.plan_for(operands, settings).results)
