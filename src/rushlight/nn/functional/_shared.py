@@ -14,6 +14,8 @@ from rushlight._engine.core.layout import Layout
 from rushlight._engine.tensor.ops.windows import channels_first, channels_last
 
 R = TypeVar("R")
+PerAxis = int | Sequence[int]
+"""A setting that is given once for all axes, or for each."""
 _UNCHANGING = frozenset((int, float, bool, str, type(None), Layout))
 
 
@@ -29,6 +31,13 @@ def remembered(read: Callable[..., R]) -> Callable[..., R]:
                 return read(*settings)
         return cached(*settings)
 
+    return function
+
+
+def named(function: Callable[..., R], name: str, doc: str) -> Callable[..., R]:
+    """One of a family of functions, such as `conv2d`, under its own name."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
     return function
 
 

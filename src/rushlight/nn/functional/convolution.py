@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from rushlight._engine.api import Tensor
 from rushlight._engine.core.errors import DTypeError, ShapeError
@@ -13,10 +13,9 @@ from rushlight._engine.tensor.autocast import lowered
 from rushlight._engine.tensor.ops.convolution import convolution, transposed_convolution
 from rushlight._engine.tensor.ops.windows import Axes, Axis
 from rushlight._engine.tensor.state import local
+from rushlight.nn.functional._shared import PerAxis, named
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
-
-PerAxis = int | Sequence[int]
 
 
 def _check_operands(name: str, x: Layout, weight: Layout, bias: Layout | None, groups: int) -> None:
@@ -146,8 +145,7 @@ def _forward(name: str, doc: str) -> Callable[..., Tensor]:
     ) -> Tensor:
         return _convolve(name, input, weight, bias, stride, padding, dilation, groups)
 
-    function.__name__, function.__qualname__, function.__doc__ = name, name, doc
-    return function
+    return named(function, name, doc)
 
 
 def _transpose(name: str, doc: str) -> Callable[..., Tensor]:
@@ -165,8 +163,7 @@ def _transpose(name: str, doc: str) -> Callable[..., Tensor]:
             name, input, weight, bias, stride, padding, dilation, groups, output_padding
         )
 
-    function.__name__, function.__qualname__, function.__doc__ = name, name, doc
-    return function
+    return named(function, name, doc)
 
 
 conv1d = _forward("conv1d", "Slide `(out, in / groups, k)` filters along `(N, in, L)`.")

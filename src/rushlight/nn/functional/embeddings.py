@@ -81,9 +81,8 @@ def embedding(
 def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
     """The bag that each index belongs to, and how many bags there are."""
     if input.ndim == 2 and offsets is None:
-        return rl.repeat_interleave(
-            rl.arange(len(input), device=input.device), input.shape[1]
-        ), len(input)
+        rows = rl.arange(len(input), device=input.device)
+        return rl.repeat_interleave(rows, input.shape[1]), len(input)
     if input.ndim != 1 or offsets is None or offsets.ndim != 1:
         raise ValueError(
             "embedding_bag: needs a matrix of indices and no offsets, or a vector of each, but got "

@@ -18,7 +18,7 @@ from rushlight._engine.tensor.ops.pooling import (
     max_pool,
 )
 from rushlight._engine.tensor.ops.windows import Axes, Axis
-from rushlight.nn.functional._shared import remembered
+from rushlight.nn.functional._shared import PerAxis, named, remembered
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d",
@@ -26,7 +26,6 @@ __all__ = [
     "max_pool1d", "max_pool2d", "max_pool3d",
 ]  # fmt: skip
 
-PerAxis = int | Sequence[int]
 OutputSize = int | Sequence[int | None] | None
 
 
@@ -99,21 +98,14 @@ def _like(input: Tensor, x: Tensor, result: Any) -> Any:
     """Drop the batch dimension again if `input` had none."""
     if x is input:
         return result
-    return (
-        tuple(each.squeeze(0) for each in result)
-        if isinstance(result, tuple)
-        else result.squeeze(0)
-    )
+    if isinstance(result, tuple):
+        return tuple(each.squeeze(0) for each in result)
+    return result.squeeze(0)
 
 
 def _named(function: Callable[..., Any], name: str, doc: str) -> Callable[..., Any]:
     shape = ("(N, C, L)", "(N, C, H, W)", "(N, C, D, H, W)")[int(name[-2]) - 1]
-    function.__name__, function.__qualname__, function.__doc__ = (
-        name,
-        name,
-        doc.format(f"`{shape}`"),
-    )
-    return function
+    return named(function, name, doc.format(f"`{shape}`"))
 
 
 def _precise_in_3d(function: Callable[..., Any], name: str) -> Callable[..., Any]:

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
 from rushlight._engine.core.errors import ShapeError
 from rushlight._engine.core.shapes import Ints, per_axis
-from rushlight.nn.functional._shared import image_format
+from rushlight.nn.functional._shared import PerAxis, image_format
 from rushlight.nn.functional.padding import pad
 
 __all__ = ["fold", "pixel_shuffle", "pixel_unshuffle", "unfold"]
 
-Pair = int | Sequence[int]
 Window = tuple[Ints, Ints, Ints, Ints]
 """The kernel size, dilation, padding and stride, each for rows and columns."""
 
 
-def _window(name: str, size: Pair, dilation: Pair, padding: Pair, stride: Pair) -> Window:
+def _window(
+    name: str, size: PerAxis, dilation: PerAxis, padding: PerAxis, stride: PerAxis
+) -> Window:
     size, dilation = per_axis(size, 2, "kernel_size"), per_axis(dilation, 2, "dilation")
     padding, stride = per_axis(padding, 2, "padding"), per_axis(stride, 2, "stride")
     if min(*size, *dilation, *stride) < 1 or min(padding) < 0:
@@ -77,7 +77,11 @@ _fold.define_vjp(lambda grad, window: _unfold(grad, window=window))
 
 
 def unfold(
-    input: Tensor, kernel_size: Pair, dilation: Pair = 1, padding: Pair = 0, stride: Pair = 1
+    input: Tensor,
+    kernel_size: PerAxis,
+    dilation: PerAxis = 1,
+    padding: PerAxis = 0,
+    stride: PerAxis = 1,
 ) -> Tensor:
     """Each window as a column. `(N, C, H, W)` in, `(N, C * window size, windows)` out."""
     return _unfold(input, window=_window("unfold", kernel_size, dilation, padding, stride))
@@ -85,11 +89,11 @@ def unfold(
 
 def fold(
     input: Tensor,
-    output_size: Pair,
-    kernel_size: Pair,
-    dilation: Pair = 1,
-    padding: Pair = 0,
-    stride: Pair = 1,
+    output_size: PerAxis,
+    kernel_size: PerAxis,
+    dilation: PerAxis = 1,
+    padding: PerAxis = 0,
+    stride: PerAxis = 1,
 ) -> Tensor:
     """Add up columns such as `unfold` gives into images, `(N, C, *output_size)`."""
     window = _window("fold", kernel_size, dilation, padding, stride)

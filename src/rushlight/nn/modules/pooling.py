@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from rushlight._engine.api import Tensor
 from rushlight.nn import functional as F
+from rushlight.nn.functional.pooling import OutputSize
 from rushlight.nn.modules.arguments import Ints, per_axis
 from rushlight.nn.modules.module import Module
 
@@ -15,8 +16,6 @@ __all__ = [
     "AdaptiveMaxPool2d", "AdaptiveMaxPool3d", "AvgPool1d", "AvgPool2d", "AvgPool3d", "MaxPool1d",
     "MaxPool2d", "MaxPool3d",
 ]  # fmt: skip
-
-OutputSize = int | Sequence[int | None] | None
 
 
 class _Pool(Module):
