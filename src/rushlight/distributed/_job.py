@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 from rushlight._engine.core import extras
 from rushlight.distributed import _environment
 
-INSTALL = f"{extras.advice('mpi')} mpich (leave out mpich to use a cluster's own MPI)"
+INSTALL = f"{extras.advice('mpi')} mpich  # or without mpich, to use the MPI of a cluster"
 _SECONDS_TO_JOIN = 2
 _SECONDS_TO_FORWARD = 0.2  # the launcher drops whatever output it has not read by an abort
 
