@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 
 import rushlight as rl
-from rushlight.func._trees import leaves
+from rushlight._engine.core.trees import leaves
 
 
 def session_for(source):

@@ -255,7 +255,7 @@ def test_an_interrupted_export_leaves_a_whole_model(tmp_path, monkeypatch, exter
     expected = (new if writes >= 2 else old)(x).numpy(force=True)
     np.testing.assert_allclose(run_file(path, x), expected, 0, 1e-5)
     monkeypatch.undo()
-    export(new, x, path, external_data=True)
+    export(new, x, external_data=True).save(path)
     assert sorted(os.listdir(tmp_path)) == ["model.onnx", "model.onnx.data"]
 
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._engine.api import Tensor
+from rushlight._engine.core import trees
 from rushlight._engine.tensor.graph import edges_of
-from rushlight.func import _trees as trees
 from rushlight.func._point import Point
 
 Function = Callable[..., Any]

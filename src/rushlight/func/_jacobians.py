@@ -8,7 +8,7 @@ from typing import Any
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
-from rushlight.func import _trees as trees
+from rushlight._engine.core import trees
 from rushlight.func._derivatives import Argnums, Function
 from rushlight.func._mapping import check_options, vmap
 from rushlight.func._point import Point

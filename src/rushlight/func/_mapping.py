@@ -8,8 +8,8 @@ from typing import Any
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
+from rushlight._engine.core import trees
 from rushlight._engine.tensor.batching import Batching
-from rushlight.func import _trees as trees
 
 
 def check_options(name: str, randomness: str = "error", chunk_size: int | None = None) -> None:

@@ -10,13 +10,13 @@ from typing import Any
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
+from rushlight._engine.core import trees
 from rushlight._engine.tensor import backward as engine
 from rushlight._engine.tensor import graph
 from rushlight._engine.tensor.examples import place_of
 from rushlight._engine.tensor.state import local, using
 from rushlight._engine.tensor.tensor import alias
 from rushlight.autograd._node import FunctionNode
-from rushlight.func import _trees as trees
 from rushlight.func._modules import substituted
 from rushlight.func._variables import Variables, variables
 from rushlight.nn import Module, Parameter

@@ -44,6 +44,9 @@ class Variables:
         """`paths` leads from dotted names to parameters, and `tensors` on from each parameter."""
         self._paths, self._tensors = paths, tensors
 
+    def _tree_parts(self) -> tuple[dict[str, Tensor], Any]:
+        return dict(self.named_parameters()), self._holding
+
     def _holding(self, tensors: Iterable[Tensor]) -> Variables:
         return Variables(self._paths, dict(zip(self._tensors, tensors, strict=True)))
 

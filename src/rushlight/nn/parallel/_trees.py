@@ -1,25 +1,21 @@
-"""Tensors within tuples, lists and dicts."""
+"""Batches: nested containers, in which whatever has a `to` method stays whole."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable
 from typing import Any
 
 from rushlight._engine import api as rl
+from rushlight._engine.core.trees import parts_of
 
 
 def mapped(change: Callable[..., Any], first: Any, *others: Any) -> Any:
     """A structure like `first`, of `change` applied to the matching leaves of all."""
-    if hasattr(first, "to") or not isinstance(first, tuple | list | MutableMapping):
-        return change(first, *others)  # a packed sequence is a tuple, but must stay whole
-    if isinstance(first, MutableMapping):
-        result = copy.copy(first)
-        for key in first:
-            result[key] = mapped(change, *[each[key] for each in (first, *others)])
-        return result
-    parts = [mapped(change, *row) for row in zip(first, *others, strict=True)]
-    return getattr(first, "_make", type(first))(parts)
+    found = [None if hasattr(each, "to") else parts_of(each) for each in (first, *others)]
+    if not found[0]:  # a packed sequence is a tuple, but a leaf here
+        return change(first, *others)
+    (keys, build), members = found[0], [each[0] for each in found if each]
+    return build([mapped(change, *[each[key] for each in members]) for key in keys])
 
 
 def moved(tree: Any, device: rl.device) -> Any:

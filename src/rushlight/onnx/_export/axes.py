@@ -9,8 +9,8 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
+from rushlight._engine.core.trees import leaves
 from rushlight._engine.tensor.tensor import Tensor
-from rushlight.func._trees import leaves
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,9 +14,9 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight._engine.core.layout import dense
 from rushlight._engine.core.shapes import Ints
+from rushlight._engine.core.trees import holding, leaves
 from rushlight._engine.tensor.exchange import values_of
 from rushlight._engine.tensor.state import flush, using
-from rushlight.func._trees import holding, leaves
 from rushlight.nn import Module
 from rushlight.onnx._export import axes
 from rushlight.onnx._export.merging import merged
@@ -105,9 +105,9 @@ def export(
     kept = {name: x for name, x in writer.arrays.items() if export_params or name not in as_inputs}
     if verbose:
         print(library().printer.to_text(skeleton))
-    program = ONNXProgram(skeleton, kept)
+    program = ONNXProgram(skeleton, kept, external_data)
     if f is not None:
-        program.save(f, external_data=external_data)
+        program.save(f)
     return program
 
 

@@ -29,8 +29,10 @@ _LARGEST_INSIDE = 1024
 class ONNXProgram:
     """What `export` returns. It shares the model's weights until it is saved."""
 
-    def __init__(self, skeleton: Any, arrays: Mapping[str, np.ndarray]) -> None:
-        self._skeleton, self._arrays = skeleton, arrays
+    def __init__(
+        self, skeleton: Any, arrays: Mapping[str, np.ndarray], external_data: bool | None
+    ) -> None:
+        self._skeleton, self._arrays, self._external_data = skeleton, arrays, external_data
 
     @property
     def model_proto(self) -> Any:
@@ -41,8 +43,9 @@ class ONNXProgram:
         """Write the model. An earlier file is replaced only by a complete one.
 
         The weights go to a second file, named as the first plus `.data`, if `external_data` is
-        true. By default they do if they are too large for the first, which holds 2 GB.
+        true. Without it here or in `export`, they do if the first, which holds 2 GB, is too small.
         """
+        external_data = self._external_data if external_data is None else external_data
         size = sum(x.nbytes + len(name) + _HEADER for name, x in self._arrays.items())
         is_large = size + self._skeleton.ByteSize() > _LARGEST_MESSAGE
         is_path = isinstance(destination, str | os.PathLike)

@@ -4,25 +4,20 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, MutableMapping
 from typing import Any
-
-from rushlight._engine.api import Tensor
-from rushlight.func._variables import Variables
 
 _Parts = tuple[dict[Any, Any], Callable[[list[Any]], Any]]
 
 
-def _parts(tree: Any) -> _Parts | None:
+def parts_of(tree: Any) -> _Parts | None:
     """A container's members by key, and how to build its like from other members."""
-    if isinstance(tree, Tensor):
-        return None
     if isinstance(tree, (tuple, list)):
         return dict(enumerate(tree)), getattr(tree, "_make", type(tree))
-    if isinstance(tree, Variables):
-        return dict(tree.named_parameters()), tree._holding
-    if isinstance(tree, dict):
-        members, put = tree, type(tree).__setitem__
+    if own := getattr(type(tree), "_tree_parts", None):
+        return own(tree)
+    if isinstance(tree, MutableMapping):
+        members, put = dict(tree), type(tree).__setitem__
     elif dataclasses.is_dataclass(tree) and not isinstance(tree, type):
         members = {each.name: getattr(tree, each.name) for each in dataclasses.fields(tree)}
         put = object.__setattr__  # it may be frozen
@@ -39,12 +34,12 @@ def _parts(tree: Any) -> _Parts | None:
 
 
 def leaves(tree: Any) -> list[Any]:
-    parts = _parts(tree)
+    parts = parts_of(tree)
     return [leaf for each in parts[0].values() for leaf in leaves(each)] if parts else [tree]
 
 
 def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
-    if parts := _parts(tree):
+    if parts := parts_of(tree):
         return parts[1]([mapped(function, each) for each in parts[0].values()])
     return function(tree)
 
@@ -57,7 +52,7 @@ def holding(tree: Any, values: Iterable[Any]) -> Any:
 
 def spread(name: str, given: Any, tree: Any, repeats: bool = True) -> list[Any]:
     """What `given` has for each leaf of `tree`. If it `repeats`, one leaf serves a whole branch."""
-    own, theirs = _parts(given), _parts(tree)
+    own, theirs = parts_of(given), parts_of(tree)
     if own is None and (repeats or theirs is None):
         return [given] * len(leaves(tree))
     if own is None or theirs is None or own[0].keys() != theirs[0].keys():
