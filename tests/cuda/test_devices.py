@@ -14,6 +14,7 @@ from cuda.machine import simulated_only
 import rushlight as rl
 import rushlight.nn.functional as F
 from rushlight import nn
+from rushlight._engine.core import extras
 
 GPU = rl.device("cuda:0")
 
@@ -301,7 +302,7 @@ rl.ones(1).cuda()
 @pytest.mark.parametrize(
     ("cupy", "advice"),
     [
-        ("None", "Install the cuda extra"),
+        ("None", extras.advice("cuda") + "\n"),
         (
             "types.SimpleNamespace(cuda=types.SimpleNamespace(runtime=runtime), __spec__=1)",
             "driver",
@@ -312,7 +313,7 @@ def test_a_missing_extra_or_driver_is_named(cupy, advice):
     done = subprocess.run(
         [sys.executable, "-c", _WITHOUT.format(cupy)], capture_output=True, text=True
     )
-    assert advice in done.stderr.splitlines()[-1] and "UnavailableError" in done.stderr
+    assert advice in done.stderr.splitlines(keepends=True)[-1] and "UnavailableError" in done.stderr
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

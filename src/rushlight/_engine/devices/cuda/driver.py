@@ -56,7 +56,7 @@ def checked_index(index: int | None) -> int:
     count, reason = _survey()
     if (index or 0) >= count:
         name = "cuda" if index is None else f"cuda:{index}"
-        raise UnavailableError(f"Device '{name}' is not available: {reason}.")
+        raise UnavailableError(f"Device '{name}' is not available: {reason}")
     refuse_if_forked()
     return cupy().cuda.runtime.getDevice() if index is None else index
 
