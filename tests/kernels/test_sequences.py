@@ -58,3 +58,17 @@ def test_a_longer_sequence_takes_no_more_steps():
         return explain(layer).splitlines()
 
     assert len(program(200)) == len(program(20))
+
+
+@pytest.mark.parametrize("source", ["convolution", "windows"])
+def test_a_few_queries_may_have_any_strides(source):
+    """Both are stored with their features side by side, which their strides do not show."""
+    rl.manual_seed(0)
+    if source == "convolution":
+        q = rl.nn.functional.conv2d(rl.randn(2, 3, 2, 2), rl.randn(16, 3, 1, 1)).view(2, 2, 8, 4).mT
+    else:
+        q = rl.randn(2, 2, 6).unfold(2, 3, 1)
+    theirs = torch.tensor(q.tolist())
+    wanted = torch.nn.functional.scaled_dot_product_attention(theirs, theirs, theirs)
+    found = rl.nn.functional.scaled_dot_product_attention(q, q, q)
+    np.testing.assert_allclose(found.numpy(), wanted.numpy(), rtol=1e-4, atol=1e-5)

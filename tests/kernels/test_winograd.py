@@ -90,3 +90,11 @@ def test_timed_choice_gives_the_same_results(backends, layer):
     backends.cudnn.benchmark = True
     arrays = operands(layer)
     assert_accurate(convolve(rl, layer, arrays), convolve(torch, layer, arrays), 2e-6)
+
+
+def test_a_bias_may_only_seem_contiguous():
+    rl.manual_seed(0)
+    conv2d, (x, weight, _) = rl.nn.functional.conv2d, map(rl.tensor, operands(LAYERS[0]))
+    bias = conv2d(rl.randn(1, 3, 2, 64), rl.randn(4, 3, 1, 1))[0, 0, 0]
+    assert bias.is_contiguous()
+    assert rl.equal(conv2d(x, weight, bias), conv2d(x, weight, rl.tensor(bias.tolist())))

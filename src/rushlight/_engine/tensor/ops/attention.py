@@ -231,7 +231,9 @@ class _AttendSingly(Primitive):
 
     def infer(self, q: Layout, k: Layout, v: Layout, mask: Layout | None, scale: Layout) -> Layout:
         lead = _leading_shape(q, k, v, mask)
-        order = q.order if _follows_query(q, k, v) else None
+        order = None
+        if _follows_query(q, k, v) and q.strides[3] == 1:  # the kernel writes whole rows
+            order = (*[dim for dim in q.order if dim != 3], 3)
         return dense(dtypes.arithmetic(q.dtype), (*lead, q.shape[-2], v.shape[-1]), order)
 
     def lower(

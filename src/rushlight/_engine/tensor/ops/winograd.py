@@ -15,6 +15,7 @@ from ...kernels.templates import Convolution3x3, FilterGradient3x3
 from ..dispatch import Primitive
 from ..state import local
 from ..tensor import Tensor
+from .copying import stored_as
 from .windows import Axes, Axis, channels_adjacent, patches
 
 LEAST_CHANNELS = 12
@@ -91,7 +92,7 @@ def convolve(
 ) -> Tensor:
     """`filters` are (*taps, C, K). If `flipped`, the last two axes of taps count backwards."""
     filters = filters.movedim(0, 2).flatten(2, 3) if len(axes) == 3 else filters
-    bias = None if bias is None else bias.contiguous()
+    bias = None if bias is None else stored_as(bias, (0,))
     y = _convolve(_as_images(x, axes), filters.flatten(0, 1), bias, axes=axes[-2:], flipped=flipped)
     return y.view(len(x), *[axis.outputs for axis in axes], -1)
 
