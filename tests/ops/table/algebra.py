@@ -172,3 +172,5 @@ sample(
     twice=False,
 )
 sample("baddbmm can be viewed", lambda fw, x: x.mT.baddbmm(x, x).view(-1), real(2, 3, 3))
+refused("pinv with rcond and rtol", lambda fw, x: fw.linalg.pinv(x, 0.1, rtol=0.2), real(3, 3))
+refused("rank with tol and atol", lambda fw, x: fw.linalg.matrix_rank(x, 0.1, atol=0.2), real(3, 3))

@@ -51,7 +51,7 @@ def where(
     condition: Tensor, input: Any = None, other: Any = None, *, out: Tensor | None = None
 ) -> Any:
     """`input` where `condition` holds and `other` elsewhere; alone, the indices where it holds."""
-    if input is None and other is None:
+    if input is None and other is None and out is None:
         return condition.nonzero(as_tuple=True)
     if isinstance(condition, Tensor) and condition.dtype is dtypes.uint8:
         condition = condition.bool()

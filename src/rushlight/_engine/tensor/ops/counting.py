@@ -105,9 +105,11 @@ def isin(
     out: Tensor | None = None,
 ) -> Tensor:
     """Whether each of `elements` is among `test_elements`, or with `invert` is not."""
-    of = result_type(elements, test_elements)
+    tensors = [each for each in (elements, test_elements) if isinstance(each, Tensor)]
+    if not tensors:
+        raise TypeError("isin: needs a Tensor, but got only numbers.")
+    of, device = result_type(elements, test_elements), tensors[0].device
     sought, among = (values_of(widened(tensor(x, dtype=of))) for x in (elements, test_elements))
-    device = next(x.device for x in (elements, test_elements) if isinstance(x, Tensor))
     return written(out, from_values(np.isin(sought, among, invert=invert), device=device))
 
 

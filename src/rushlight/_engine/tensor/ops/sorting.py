@@ -168,6 +168,8 @@ def kthvalue(
 
 def _median(x: Tensor, dim: int | None, keepdim: bool, skips_nan: bool, out: Outs) -> Any:
     if dim is None:
+        if keepdim or out is not None:
+            raise TypeError("median and nanmedian need a dim to go with keepdim or out.")
         if not x.numel():
             return (
                 x.mean() if x.is_floating_point() else x.new_full((), dtypes.extremes(x.dtype)[0])

@@ -89,8 +89,10 @@ def tensor_split(
     indices: Sequence[int] | None = None,
 ) -> tuple[Tensor, ...]:
     """Views of exactly so many nearly equal parts along `dim`, or of those between indices."""
-    given: Any = next((x for x in (sections, indices) if x is not None), indices_or_sections)
-    cuts = given.tolist() if isinstance(given, Tensor) else given
+    given = [each for each in (indices_or_sections, sections, indices) if each is not None]
+    if len(given) != 1:
+        raise TypeError("tensor_split: needs a number of sections or indices, given once.")
+    cuts: Any = given[0].tolist() if isinstance(given[0], Tensor) else given[0]
     if not input.ndim or (not isinstance(cuts, Sequence) and operator.index(cuts) < 1):
         raise ShapeError(f"tensor_split: a {input._layout} tensor cannot be split by {cuts}.")
     if not isinstance(cuts, Sequence):

@@ -31,6 +31,8 @@ _NO_PLAIN_INDEX = Tensor, Sequence, np.ndarray, slice, type(...), type(None)
 def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None) -> Any:
     """The indices of the nonzero elements: a row each, or `as_tuple` a tensor per dimension."""
     if as_tuple:
+        if out is not None:
+            raise RuntimeError("nonzero: a tuple of tensors cannot be written to out.")
         places = np.nonzero(np.atleast_1d(values_of(input)))
         return tuple(from_values(each, device=input.device) for each in places)
     return written(out, from_values(np.argwhere(values_of(input)), dtypes.int64, input.device))

@@ -235,6 +235,8 @@ def pinv(
 ) -> Tensor:
     """The pseudoinverse. Singular values up to `atol`, or `rtol` of the largest, count as zero."""
     check_matrices("pinv", input, square=hermitian)
+    if rcond is not None and rtol is not None:
+        raise TypeError("linalg.pinv: takes either rcond or rtol, but got both.")
     a = _symmetric(input, hermitian)
     u, values, vh = svd(a.detach(), False)
     kept = _significant(a, values, atol, rtol if rcond is None else rcond)
@@ -254,5 +256,7 @@ def matrix_rank(
 ) -> Tensor:
     """How many singular values lie above both `atol`, and `rtol` of the largest."""
     check_matrices("matrix_rank", input, square=hermitian)
+    if tol is not None and atol is not None:
+        raise TypeError("linalg.matrix_rank: takes either tol or atol, but got both.")
     values = svdvals(_symmetric(input.detach(), hermitian))
     return _significant(input, values, atol if tol is None else tol, rtol).sum(-1, out=out)
