@@ -13,7 +13,7 @@ from ..dispatch import composite
 from ..tensor import Tensor, tensor_methods
 from .arguments import public, require_same_type
 from .forms import Operand, in_place, written
-from .products import bmm, matmul
+from .products import bmm, matmul, scaled_addend
 
 __all__ = [
     "addbmm", "addmv", "addr", "baddbmm", "cross", "dot", "ger", "inner", "kron", "mv", "outer",
@@ -65,12 +65,11 @@ ger = outer
 
 
 def _added(x: Tensor, product: Tensor, beta: Operand, alpha: Operand, out: Tensor | None) -> Tensor:
-    """With `beta` 0, even NaNs in `x` are ignored. Both factors take the type of the result."""
+    """`beta * x + alpha * product`. Both factors take the type of the result."""
     x, of = x.expand(product.shape), dtypes.promote_types(x.dtype, product.dtype)
     if not of.is_floating_point:
         beta, alpha = map(bool if of is dtypes.bool_ else int, (beta, alpha))
-    scaled = x * beta if beta else x.masked_fill(x.new_ones((), dtype=dtypes.bool_), 0)
-    total = (x if beta == 1 else scaled).add(product, alpha=alpha, out=out)
+    total = scaled_addend(x, beta).add(product, alpha=alpha, out=out)
     return total.contiguous() if out is None else total
 
 

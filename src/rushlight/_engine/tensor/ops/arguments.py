@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from ...core import dtypes
+from ...core import dtypes, shapes
 from ...core.errors import DTypeError
 from ..tensor import Tensor
 from .forms import written
@@ -48,6 +48,12 @@ def floating_type(x: Tensor) -> dtypes.dtype:
     return x.dtype if x.dtype.is_floating_point else dtypes.default
 
 
+def total_type(x: Tensor) -> dtypes.dtype:
+    """The type of a sum or a product of the elements of `x`."""
+    of = x._layout.dtype
+    return of if of.is_floating_point else dtypes.int64
+
+
 def widened(x: Tensor) -> Tensor:
     """Halves as float32, so that a formula of several steps is rounded only once."""
     return x.to(dtypes.arithmetic(x.dtype))
@@ -70,6 +76,12 @@ def require_same_type(name: str, *tensors: Tensor) -> None:
 def at_least_vector(x: Tensor) -> Tensor:
     """A 0-d tensor answers to dimensions 0 and -1, as a vector of one element would."""
     return x if x.ndim else x.unsqueeze(0)
+
+
+def from_end(x: Tensor, dim: int) -> int:
+    """`dim` counted from the end, so that a batch in front does not change it."""
+    ndim = x._layout.ndim
+    return shapes.wrap_dim(dim, ndim) - (ndim or 1)
 
 
 def writable_copy(x: Tensor, *sources: Any) -> Tensor:

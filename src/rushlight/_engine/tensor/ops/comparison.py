@@ -62,7 +62,7 @@ def where(
 def filled(x: Tensor, mask: Tensor, value: Tensor) -> Tensor:
     if value.ndim:
         raise ShapeError(f"masked_fill: the value must be a number or 0-d, but is {value._layout}.")
-    if mask.dtype.name != "bool":
+    if mask.dtype is not dtypes.bool_:
         raise DTypeError(f"masked_fill: the mask must be Boolean, but is {mask.dtype}.")
     return _where(~mask, x, value.to(x.dtype))  # this way round, the result is laid out as `x` is
 

@@ -152,7 +152,7 @@ def _is_cheaper_by_output(axes: Axes, depth: int, channels: int) -> bool:
 
 def _overlap_added(windows: Tensor, axes: Axes) -> Tensor:
     """Add (N, *outputs, *taps, C) up, each value at the input that its tap sees."""
-    ends = [max(axis.reach, axis.inputs + axis.before) for axis in axes]
+    ends = [axis.padded_inputs for axis in axes]
     total = windows.new_zeros(len(windows), *ends, windows.shape[-1])
     for place, values in zip(
         each_tap(unfolded(total, axes), len(axes)), each_tap(windows, len(axes)), strict=True

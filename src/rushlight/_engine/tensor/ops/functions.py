@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -29,6 +30,30 @@ def function(
 ) -> Unary:
     """A public function, from its rule on kernel values and its derivative."""
     op = Elementwise(rule, promotion, **options)
+    op.define_vjp(vjp)
+    return unary(op, doc)
+
+
+def _c_library(x: Value, *, name: str) -> Value:
+    return maths.from_c_library(name, x)
+
+
+class _FromC(Elementwise):
+    """Calls the C library, one element at a time."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(_c_library, Promotion.FLOATING, cost=200, name=name)
+
+    def lower(self, *views: Any, **settings: Any) -> Any:
+        return super().lower(*views, **settings, name=self.name)
+
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(lambda x: None)
+
+
+def from_c(name: str, vjp: Callable[..., Tensor], doc: str) -> Unary:
+    """`function`, for one that the C library has under the same name."""
+    op = _FromC(name)
     op.define_vjp(vjp)
     return unary(op, doc)
 

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...core.layout import Layout
+from ...core.layout import Layout, layout
 from ...kernels.expressions import View
 from ...kernels.steps import LibraryCall, Step
 from ..dispatch import Primitive
@@ -47,6 +47,11 @@ class Library(Primitive):
 
     def batch(self, *operands: Any, **settings: Any) -> Any:
         return self(*operands, **settings)
+
+
+def like_last(*operands: Layout, **_: Any) -> Layout:
+    """An `infer` for one result, with the type and the shape of the last operand."""
+    return layout(operands[-1].dtype, operands[-1].shape)
 
 
 def library(

@@ -75,7 +75,7 @@ def _spread_back(axes: Axes, term: Callable[..., Tensor], *operands: Tensor) -> 
     """For each input, the sum of `term(tap number, *operands)` over the outputs that see it."""
     like, space = operands[0], len(axes)
     if all(axis.dilation == 1 and axis.taps <= axis.stride for axis in axes):  # at most one does
-        ends = [max(axis.reach, axis.inputs + axis.before) for axis in axes]
+        ends = [axis.padded_inputs for axis in axes]
         is_covered = all(
             axis.outputs * axis.taps == end for axis, end in zip(axes, ends, strict=True)
         )

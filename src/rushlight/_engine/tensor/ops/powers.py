@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...core import dtypes
 from ...core.errors import DTypeError
 from ...kernels import maths
 from ...kernels.values import Value, unify
@@ -33,7 +34,7 @@ def _pow(base: Value, exponent: Value) -> Value:
 
 @_pow.define_vjp
 def _pow_vjp(grad: Tensor, base: Tensor, exponent: Tensor, out: Tensor) -> Sequence[Tensor]:
-    exponent = exponent.long() if exponent.dtype.name == "bool" else exponent
+    exponent = exponent.long() if exponent.dtype is dtypes.bool_ else exponent
     along_base = where(exponent == 0, 0, exponent * _pow(base, exponent - 1))
     along_exponent = out * where((base == 0) & (exponent >= 0), 1, base.to(out.dtype)).log()
     return grad * along_base, grad * along_exponent

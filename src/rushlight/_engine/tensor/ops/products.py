@@ -164,6 +164,13 @@ def bmm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
     return _matmul.into(out, input, mat2)
 
 
+def scaled_addend(x: Tensor, beta: Operand) -> Tensor:
+    """`beta * x`. With `beta` 0 that is zero even for NaN, and still has a gradient."""
+    if beta == 1:
+        return x
+    return x * beta if beta else x.masked_fill(x.new_ones((), dtype=dtypes.bool_), 0)
+
+
 @casting(lowered)
 def addmm(
     input: Tensor,
@@ -179,11 +186,7 @@ def addmm(
     _check_depth("addmm", mat1, mat2)
     if not mat1.is_floating_point():
         beta, alpha = int(beta), int(alpha)
-    addend = input
-    if beta != 1:
-        addend = (
-            input * beta if beta else input.masked_fill(input.new_ones((), dtype=dtypes.bool_), 0)
-        )
+    addend = scaled_addend(input, beta)
     if alpha == 1:
         return contract.into(out, mat1, mat2, addend)
     total = addend.expand(len(mat1), mat2.shape[1]).add(mm(mat1, mat2), alpha=alpha)

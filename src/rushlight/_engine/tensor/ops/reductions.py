@@ -17,7 +17,7 @@ from ..autocast import casting, raised
 from ..dispatch import Primitive, composite
 from ..exchange import as_dtype
 from ..tensor import Tensor, tensor_methods
-from .arguments import Dims, public
+from .arguments import Dims, public, total_type
 from .comparison import where
 from .forms import written
 
@@ -107,11 +107,6 @@ def _chosen(of: DType | None, out: Tensor | None) -> DType | None:
     return as_dtype(of) if of else None if out is None else out.dtype
 
 
-def _widened(x: Tensor) -> DType:
-    of = x._layout.dtype
-    return of if of.is_floating_point else dtypes.int64
-
-
 @public
 def sum(
     input: Tensor,
@@ -124,7 +119,7 @@ def sum(
     """The sum along `dim`, or of everything. Integers are summed as int64."""
     dims = reduced_dims(input, dim)
     return _sum.into(
-        out, input, dims=dims, keepdim=keepdim, dtype=_chosen(dtype, out) or _widened(input)
+        out, input, dims=dims, keepdim=keepdim, dtype=_chosen(dtype, out) or total_type(input)
     )
 
 
@@ -141,7 +136,7 @@ def prod(
     """The product along `dim`, or of everything."""
     dims = reduced_dims(input, dim)
     return _prod.into(
-        out, input, dims=dims, keepdim=keepdim, dtype=_chosen(dtype, out) or _widened(input)
+        out, input, dims=dims, keepdim=keepdim, dtype=_chosen(dtype, out) or total_type(input)
     )
 
 
@@ -212,9 +207,9 @@ def sum_to_size(input: Tensor, *sizes: int | Sequence[int]) -> Tensor:
         raise ShapeError(f"sum_to_size: shape {shape} does not broadcast to {tuple(input.shape)}.")
     padded = (1,) * (input.ndim - len(shape)) + shape
     dims = tuple([dim for dim, extent in enumerate(padded) if extent != input.shape[dim]])
-    return (_sum(input, dims=dims, keepdim=True, dtype=_widened(input)) if dims else input).reshape(
-        shape
-    )
+    return (
+        _sum(input, dims=dims, keepdim=True, dtype=total_type(input)) if dims else input
+    ).reshape(shape)
 
 
 @tensor_methods

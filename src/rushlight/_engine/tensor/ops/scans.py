@@ -2,42 +2,39 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from ...core import dtypes, shapes
 from ...core.dtypes import dtype as DType
 from ...core.errors import ShapeError
-from ...core.layout import Layout, layout
+from ...core.layout import layout
 from ...kernels.steps import Combine
 from ..dispatch import Primitive
 from ..tensor import Tensor, tensor_methods
 from .along_rows import Scan
-from .arguments import Outs, all_written, at_least_vector, public, require_floating, widened
+from .arguments import (
+    Outs,
+    all_written,
+    at_least_vector,
+    from_end,
+    public,
+    require_floating,
+    total_type,
+    widened,
+)
 from .comparison import where
 from .extremes import Located
 from .forms import in_place, written
 from .joining import cat
-from .library import library
+from .library import library, like_last
 
 __all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp"]
-
-
-def from_end(x: Tensor, dim: int) -> int:
-    """`dim` as a library call needs it."""
-    ndim = x._layout.ndim
-    return shapes.wrap_dim(dim, ndim) - (ndim or 1)
-
-
-def _alike(x: Layout, *_: Layout, **settings: Any) -> Layout:
-    return layout(x.dtype, x.shape)
 
 
 _cumsum, _cumprod = Scan("cumsum", Combine.SUM), Scan("cumprod", Combine.PRODUCT)
 
 
-@library(_alike)
+@library(like_last)
 def _logcumsumexp(x: np.ndarray, *, dim: int) -> tuple[np.ndarray]:
     return (np.logaddexp.accumulate(x, dim, np.float64),)
 
@@ -77,10 +74,8 @@ def _logcumsumexp_vjp(grad: Tensor, x: Tensor, out: Tensor, dim: int) -> Tensor:
 
 
 def _scanned(op: Primitive, x: Tensor, dim: int, of: DType | None, out: Tensor | None) -> Tensor:
-    given = x._layout.dtype
-    natural = given if given.is_floating_point else dtypes.int64
-    of = of or (natural if out is None else out.dtype)
-    x = x if of is given else x.to(of)
+    of = of or (total_type(x) if out is None else out.dtype)
+    x = x if of is x._layout.dtype else x.to(of)
     if x.ndim:
         return op.into(out, x, dim=from_end(x, dim))
     return written(out, op(x.reshape(1).clone(), dim=from_end(x, dim)).reshape(()))

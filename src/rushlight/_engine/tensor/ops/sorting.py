@@ -17,13 +17,20 @@ from ..autocast import casting, raised
 from ..exchange import tensor
 from ..tensor import Tensor, tensor_methods
 from .along_rows import MOST_SELECTED, select_best
-from .arguments import Outs, all_written, at_least_vector, public, require_floating, widened
+from .arguments import (
+    Outs,
+    all_written,
+    at_least_vector,
+    from_end,
+    public,
+    require_floating,
+    widened,
+)
 from .comparison import where
 from .extremes import Located
 from .forms import Operand, written
 from .library import library
 from .queries import result_type
-from .scans import from_end
 
 __all__ = [
     "argsort", "bucketize", "kthvalue", "median", "mode", "msort", "nanmedian", "nanquantile",
@@ -223,7 +230,7 @@ def mode(input: Tensor, dim: int = -1, keepdim: bool = False, *, out: Outs = Non
 _RANK_ROUNDINGS = {"lower": "floor", "higher": "ceil", "nearest": "round"}
 
 
-def _quantiles(name: str, doc: str) -> Any:
+def _quantiles(name: str, doc: str, skips_nan: bool = False) -> Any:
     @casting(raised)
     def function(
         input: Tensor,
@@ -246,7 +253,7 @@ def _quantiles(name: str, doc: str) -> Any:
         if interpolation not in (*_RANK_ROUNDINGS, "linear", "midpoint"):
             raise RuntimeError(f"{name}: {interpolation!r} is not a known interpolation.")
         rows = input.reshape(-1) if dim is None else at_least_vector(input).movedim(dim, -1)
-        found = _interpolated(sort(rows).values, shares.reshape(-1), interpolation, name[0] == "n")
+        found = _interpolated(sort(rows).values, shares.reshape(-1), interpolation, skips_nan)
         shape = input.detach().sum(dim, keepdim).shape
         return written(out, found.movedim(-1, 0).reshape((*shares.shape, *shape)))
 
@@ -265,7 +272,9 @@ def _interpolated(rows: Tensor, shares: Tensor, interpolation: str, skips_nan: b
 
 
 quantile = _quantiles("quantile", "The values that shares `q` of the elements lie below.")
-nanquantile = _quantiles("nanquantile", "The `quantile` of the elements that are not NaN.")
+nanquantile = _quantiles(
+    "nanquantile", "The `quantile` of the elements that are not NaN.", skips_nan=True
+)
 
 
 @library(lambda rows, values, side: layout(dtypes.int64, values.shape))

@@ -18,8 +18,7 @@ from .arguments import floating_type, public, widened
 from .comparison import where
 from .elementwise import FLOATS, Promotion, elementwise
 from .forms import binary, in_place
-from .functions import function
-from .trigonometry import from_c
+from .functions import from_c, function
 
 __all__ = [
     "digamma", "erfc", "erfinv", "exp2", "lgamma", "log2", "log10", "logaddexp", "logit",

@@ -2,47 +2,21 @@
 
 from __future__ import annotations
 
-import inspect
 import math
-from collections.abc import Callable
-from typing import Any
 
 from ...kernels import maths
 from ...kernels.values import Value, intrinsic
 from ..tensor import Tensor, tensor_methods
 from .comparison import where
-from .elementwise import FLOATS, Elementwise, Promotion, elementwise
-from .forms import Unary, binary, in_place, unary
-from .functions import function
+from .elementwise import FLOATS, Promotion, elementwise
+from .forms import binary, in_place
+from .functions import from_c, function
 
 __all__ = [
     "acos", "acosh", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
     "asin", "asinh", "atan", "atan2", "atanh", "copysign", "cosh", "deg2rad", "hypot", "rad2deg",
     "sinh", "tan",
 ]  # fmt: skip
-
-
-def _c_library(x: Value, *, name: str) -> Value:
-    return maths.from_c_library(name, x)
-
-
-class _FromC(Elementwise):
-    """The C library's function of the same name, one element at a time."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(_c_library, Promotion.FLOATING, cost=200, name=name)
-
-    def lower(self, *views: Any, **settings: Any) -> Any:
-        return super().lower(*views, **settings, name=self.name)
-
-    def signature(self) -> inspect.Signature:
-        return inspect.signature(lambda x: None)
-
-
-def from_c(name: str, vjp: Callable[..., Tensor], doc: str) -> Unary:
-    op = _FromC(name)
-    op.define_vjp(vjp)
-    return unary(op, doc)
 
 
 tan = from_c("tan", lambda grad, out: grad * (1 + out * out), "The tangent, of radians.")

@@ -33,6 +33,11 @@ class Axis(NamedTuple):
         """How many inputs, padding included, lie between the first one seen and the last."""
         return (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
 
+    @property
+    def padded_inputs(self) -> int:
+        """How many there are with the padding in front, and with all that is seen behind."""
+        return max(self.reach, self.before + self.inputs)
+
 
 Axes = tuple[Axis, ...]
 

@@ -39,11 +39,10 @@ def applies(of: dtypes.dtype, axes: Axes, groups: int, inputs: int, outputs: int
 
 def pays_off(images: int, axes: Axes, inputs: int, outputs: int) -> bool:
     *others, down, across = axes
-    images, inputs = (n * math.prod(x[at] for x in others) for n, at in ((images, 1), (inputs, 2)))
-    wide, tall = (
-        ceil_div(outputs, host().lanes(dtypes.float32)),
-        ceil_div(inputs, host().lanes(dtypes.float32)),
-    )
+    images *= math.prod(axis.outputs for axis in others)
+    inputs *= math.prod(axis.taps for axis in others)
+    lanes = host().lanes(dtypes.float32)
+    wide, tall = ceil_div(outputs, lanes), ceil_div(inputs, lanes)
     tiles = images * ceil_div(down.outputs, 4) * ceil_div(across.outputs, 4)
     transforms = _TRANSFORM_COST * (tiles * (wide + tall) + inputs * wide)
     directly = (9 * images * down.outputs * across.outputs + _PACKING_COST) * inputs * wide

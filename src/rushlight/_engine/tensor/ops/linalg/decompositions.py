@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....core import dtypes
-from ....core.layout import Layout, layout
+from ....core.layout import Layout
 from ...autocast import casting, raised
 from ...tensor import Tensor
 from ..arguments import Outs, all_written, public
@@ -16,7 +16,7 @@ from ..checks import checked
 from ..comparison import where
 from ..forms import Operand, written
 from ..joining import cat
-from ..library import library
+from ..library import library, like_last
 from .matrices import check_matrices, explaining, identity_like, per_matrix
 from .solving import solve_triangular
 
@@ -24,7 +24,7 @@ _DIVERGED = "the algorithm did not converge; the matrix may hold NaN or infinity
 Tensors = Sequence[Tensor]
 
 
-@library(lambda a: layout(a.dtype, a.shape))
+@library(like_last)
 @explaining("the matrix is not positive-definite.")
 def _cholesky(a: np.ndarray) -> tuple[np.ndarray]:
     lower = np.linalg.cholesky(a)

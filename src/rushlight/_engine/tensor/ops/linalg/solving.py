@@ -10,29 +10,25 @@ import numpy as np
 
 from ....core import shapes
 from ....core.errors import ShapeError
-from ....core.layout import Layout, layout
 from ...autocast import casting, raised
 from ...dispatch import composite
 from ...tensor import Tensor
 from ..arguments import Outs, all_written, public, require_same_type
 from ..forms import written
-from ..library import library
+from ..library import library, like_last
+from ..products import scaled_addend
 from .matrices import check_matrices, explaining, identity_like, per_matrix
 
 _SINGULAR = "the matrix is singular, so it has no inverse."
 
 
-def _like_last(*operands: Layout, **_: Any) -> Layout:
-    return layout(operands[-1].dtype, operands[-1].shape)
-
-
-@library(_like_last)
+@library(like_last)
 @explaining(_SINGULAR)
 def _inv(a: np.ndarray) -> tuple[np.ndarray]:
     return (np.linalg.inv(a),)
 
 
-@library(_like_last)
+@library(like_last)
 @explaining(_SINGULAR)
 def _solve(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray]:
     return (np.linalg.solve(a, b),)
@@ -67,15 +63,11 @@ def _system(name: str, a: Tensor, b: Tensor, left: bool) -> tuple[Tensor, Tensor
     return (a, b) if left else (a.mT, b.mT)
 
 
-def is_vectors(a: Tensor, b: Tensor) -> bool:
-    return b.ndim == 1 or b.shape == a.shape[:-1]
-
-
 @public
 @casting(raised)
 def solve(A: Tensor, B: Tensor, *, left: bool = True, out: Tensor | None = None) -> Tensor:
     """The X for which `A @ X` is `B`, or unless `left`, `X @ A`. `B` may hold vectors."""
-    vectors = is_vectors(A, B)
+    vectors = B.ndim == 1 or B.shape == A.shape[:-1]
     found = _solve(*_system("solve", A, B.unsqueeze(-1) if vectors else B, left))
     found = found if left else found.mT
     return written(out, found.squeeze(-1) if vectors else found)
@@ -92,7 +84,7 @@ def _substitute(a: np.ndarray, x: np.ndarray, unit: bool) -> None:
         x /= a if a.shape[-1] else 1
 
 
-@library(_like_last)
+@library(like_last)
 def _solve_triangular(a: np.ndarray, b: np.ndarray, *, upper: bool, unit: bool) -> Any:
     order = slice(None, None, -1 if upper else 1)
     x = b[..., order, :].copy()
@@ -156,7 +148,7 @@ def _det(a: np.ndarray) -> tuple[np.ndarray]:
     return (np.linalg.det(a),)
 
 
-@library(_like_last)
+@library(like_last)
 def _cofactors(a: np.ndarray) -> tuple[np.ndarray]:
     """The determinant's derivative, which a singular matrix has too."""
     finite = np.isfinite(a).all((-2, -1), keepdims=True)
@@ -221,7 +213,7 @@ def matrix_power(input: Tensor, n: int, *, out: Tensor | None = None) -> Tensor:
     if input.ndim < 2 or input.shape[-1] != input.shape[-2]:
         raise ShapeError(f"linalg.matrix_power: needs square matrices, but got {input._layout}.")
     if not operator.index(n):
-        return written(out, input.masked_fill(input.new_ones(()).bool(), 0) + identity_like(input))
+        return written(out, scaled_addend(input, 0) + identity_like(input))
     result = base = inv(input) if n < 0 else input.clone()
     for digit in f"{abs(n):b}"[1:]:
         result = result @ result @ base if digit == "1" else result @ result
