@@ -94,9 +94,9 @@ class Pointer:
         name = f"llvm.masked.scatter.{type_suffix(raw.type)}.v{offsets.lanes}p0"
         self.k.call_external(name, ir.VoidType(), raw, *self._per_lane(offsets, mask))
 
-    def prefetch(self, for_writing: bool = False) -> None:
+    def prefetch(self) -> None:
         """Ask for the cache line, to be kept in the second level. Any address is allowed."""
-        options = _I32(int(for_writing)), _I32(2), _I32(1)
+        options = _I32(0), _I32(2), _I32(1)  # for reading, into the second level, as data
         self.k.call_external("llvm.prefetch.p0", ir.VoidType(), self.ir, *options)
 
     def atomic_load(self) -> Value:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from pathlib import Path
 
+from ...core.shapes import ceil_div
+
 LINE_BYTES = 64
 
 
@@ -23,4 +25,4 @@ def private_bytes() -> int:
 def odd_lines(count: int, itemsize: int) -> int:
     """A pitch of at least `count` elements at which rows spread over all sets of a cache."""
     per_line = LINE_BYTES // itemsize
-    return (-(-count // per_line) | 1) * per_line
+    return (ceil_div(count, per_line) | 1) * per_line

@@ -30,6 +30,8 @@ _LEFT_BYTES = 4 << 20
 """How much of `a` meets every panel in turn. It should stay in the last-level cache."""
 _NEAR_PITCH = 1024
 """Rows further apart than this many bytes crowd into few cache sets, and are worth packing."""
+_SHORT_TILE = 5
+"""The rows of a tile to use where the usual one would leave a tenth of its rows empty."""
 _NO_SEGMENTS = np.zeros(1, np.int64)
 
 
@@ -58,13 +60,10 @@ def panel_for(of: dtype, columns: int, rows: int = 0) -> tuple[int, int]:
     family, lanes = tiles(host()), host().lanes(of)
     vectors = ceil_div(columns, lanes)
     tile = family[ceil_div(vectors, ceil_div(vectors, len(family))) - 1]
-    if (
-        tile.vectors > 3 and vectors >= 12
-    ):  # a narrower tile is as fast, and may fit few rows better
-        narrower = family[tile.vectors - 2]
-        tile = (
-            narrower if 1.05 * round_up(rows, narrower.rows) < round_up(rows, tile.rows) else tile
-        )
+    if tile.vectors > 3 and vectors >= 12:
+        narrower = family[tile.vectors - 2]  # it is as fast, and may fit few rows better
+        if 1.05 * round_up(rows, narrower.rows) < round_up(rows, tile.rows):
+            tile = narrower
     return tile.vectors * lanes, tile.rows
 
 
@@ -146,8 +145,8 @@ class _Product:
         self.most_rows, share = MOST_ROWS, ceil_div(self.rows, tasks // parts)
         is_small = step.b.traffic + step.out.traffic // s.threads <= caches.private_bytes() // 2
         if a_is_transposed and is_small and share >= 12 and not (self.packs_a or self.packs_b):
-            if 1.1 * round_up(share, 5) < round_up(share, self.tile_rows):
-                self.most_rows = self.tile_rows = min(5, self.tile_rows)
+            if 1.1 * round_up(share, _SHORT_TILE) < round_up(share, self.tile_rows):
+                self.most_rows = self.tile_rows = min(_SHORT_TILE, self.tile_rows)
             self.row_step = round_up(share, self.tile_rows)
             self.column_step = round_up(self.columns, self.panel)
         else:
@@ -168,9 +167,8 @@ class _Product:
         elif self.packs_b:  # each block of rows packs again, so the columns are cut first
             blocks = min(ceil_div(tasks, panels), max(self.s.threads, rows // 256))
             in_cache = max(_LEFT_BYTES // (self.depth * self.dtype.itemsize), 256)
-            return even_step(
-                rows, min(ceil_div(rows, blocks), in_cache, 2048), self.tile_rows
-            ), self.panel
+            most_rows = min(ceil_div(rows, blocks), in_cache, 2048)
+            return even_step(rows, most_rows, self.tile_rows), self.panel
         elif columns > rows and panels >= tasks:
             most_rows = rows
         else:

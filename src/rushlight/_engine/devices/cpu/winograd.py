@@ -121,10 +121,8 @@ class _Layer:
         """Each `width` channels get a copy of the planes to themselves, which is read in order."""
         s, extent = self.s, self.inputs if kind == "inputs" else self.outputs
         planes = _Planes.of(s, self.tiles, width, ceil_div(extent, width))
-        with s.parallel((self.tiles, ceil_div(self.tiles, 2 * s.threads)), (extent, width)) as (
-            tiles,
-            channels,
-        ):
+        count = ceil_div(self.tiles, 2 * s.threads)
+        with s.parallel((self.tiles, count), (extent, width)) as (tiles, channels):
             self.spread(kind, tiles, planes.at(tiles.start, copy=channels.number), channels)
         return planes
 
@@ -252,10 +250,8 @@ def _correlate_blocks_of_tiles(layer: _Layer) -> None:
         layer.spread("inputs", tiles, inputs)
         layer.spread("gradients", tiles, gradients)
         with s.serial(layer.outputs, layer.panel) as panel:
-            ours, size = (
-                sums.at(copy=part.number * layer.panels + panel.number),
-                (layer.inputs, tiles.size, panel.size),
-            )
+            ours = sums.at(copy=part.number * layer.panels + panel.number)
+            size = layer.inputs, tiles.size, panel.size
             layer.multiply(
                 inputs, gradients.at(0, panel.start), ours, size, tiles.number, transposed=True
             )
@@ -273,10 +269,8 @@ def _correlate_blocks_of_tiles(layer: _Layer) -> None:
 
 def _correlate_blocks_of_filters(layer: _Layer) -> None:
     s, count = layer.s, 48  # whole vectors, and whole register tiles
-    inputs, gradients = (
-        layer.spread_all("inputs", count),
-        layer.spread_all("gradients", layer.panel),
-    )
+    inputs = layer.spread_all("inputs", count)
+    gradients = layer.spread_all("gradients", layer.panel)
     with s.parallel((layer.outputs, layer.panel), (layer.inputs, count)) as (panel, rows):
         sums, size = _Planes.of(s, count, layer.panel), (rows.size, layer.tiles, panel.size)
         layer.multiply(
