@@ -72,3 +72,8 @@ def test_a_few_queries_may_have_any_strides(source):
     wanted = torch.nn.functional.scaled_dot_product_attention(theirs, theirs, theirs)
     found = rl.nn.functional.scaled_dot_product_attention(q, q, q)
     np.testing.assert_allclose(found.numpy(), wanted.numpy(), rtol=1e-4, atol=1e-5)
+
+
+def test_a_few_queries_may_come_in_an_empty_batch():
+    q, k = rl.zeros(0, 2, 1, 8), rl.zeros(0, 2, 5, 8)
+    assert rl.nn.functional.scaled_dot_product_attention(q, k, k).shape == q.shape

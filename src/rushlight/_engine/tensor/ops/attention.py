@@ -239,6 +239,8 @@ class _AttendSingly(Primitive):
     def lower(
         self, out: View, q: View, k: View, v: View, mask: View | None, scale: View
     ) -> list[Step]:
+        if 0 in out.shape:
+            return []
         rows = out.shape[:-1]
 
         def for_each_query(x: View) -> View:
