@@ -168,3 +168,7 @@ refused("as_strided out of bounds", lambda fw, x: x.as_strided((31,), (1,)), X)
 refused("negative size", lambda fw: fw.zeros(2, -1))
 refused("ragged lists", lambda fw: fw.tensor([[1], [2, 3]]))
 refused("item of several", lambda fw, x: x.item(), X)
+
+refused("a shape given twice", lambda fw, x: x.reshape(2, 3, shape=(3, 2)), real(6))
+refused("a dimension given twice", lambda fw, x: fw.cat([x, x], 1, axis=0), real(2, 3))
+refused("counts with a dimension", lambda fw, n: fw.repeat_interleave(n, dim=0), whole(3))

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, SupportsIndex, overload
+from typing import Any, SupportsIndex, TypeVar, overload
 
 from .errors import ShapeError
 
+T = TypeVar("T")
 Ints = tuple[int, ...]
 
 
@@ -34,6 +35,13 @@ class Size(tuple[int, ...]):
 
     def __repr__(self) -> str:
         return f"rushlight.Size({list(self)})"
+
+
+def by_name(positional: object, named: T) -> T:
+    """An argument that was given by a name, unless it was given the other way too."""
+    if positional:
+        raise TypeError(f"An argument was given twice: as {positional!r}, and as {named!r}.")
+    return named
 
 
 def integers(arguments: Sequence[Any]) -> Ints:

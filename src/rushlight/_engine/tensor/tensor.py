@@ -114,7 +114,7 @@ class Tensor(Methods):
     def size(self, dim: int = ..., *, axis: int = ...) -> int: ...
     def size(self, dim: int | None = None, *, axis: int | None = None) -> Size | int:
         """The shape, or the extent of one dimension."""
-        dim = axis if dim is None else dim
+        dim = dim if axis is None else shapes.by_name(dim, axis)
         return self._layout.shape if dim is None else self._layout.shape[self._existing(dim)]
 
     @overload

@@ -159,7 +159,7 @@ class StorageMethods:
         memory_format: MemoryFormat = contiguous_format,
     ) -> Tensor:
         """Take a new shape over the same bytes in storage order, growing the storage if need be."""
-        shape = shapes.integers(sizes if size is None else size)
+        shape = shapes.integers(sizes if size is None else shapes.by_name(sizes, size))
         new = dense(self.dtype, shape, memory_format.order(len(shape))).on(self.device)
         if new.shape != self.shape or memory_format is not contiguous_format:
             if self.requires_grad:

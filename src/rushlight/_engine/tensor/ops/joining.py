@@ -108,7 +108,7 @@ def cat(
     tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
 ) -> Tensor:
     """Join tensors along a dimension that they have."""
-    parts, dim = checked_tensors("cat", tensors), dim if axis is None else axis
+    parts, dim = checked_tensors("cat", tensors), dim if axis is None else shapes.by_name(dim, axis)
     for each in parts:
         if not (each._layout.ndim and each._layout.numel):
             parts, dim = _of_one_rank(parts, dim)
@@ -135,7 +135,7 @@ def stack(
                 f"stack expects each tensor to be equal size, but tensor 0 is {first} and "
                 f"tensor {at} is {each._layout}."
             )
-    dim = shapes.wrap_dim(dim if axis is None else axis, first.ndim + 1)
+    dim = shapes.wrap_dim(dim if axis is None else shapes.by_name(dim, axis), first.ndim + 1)
     if len(tensors) <= _MOST_PARTS:
         return _cat.into(out, *tensors, dim=dim, stacked=True)
     return cat([each.unsqueeze(dim) for each in tensors], dim, out=out)

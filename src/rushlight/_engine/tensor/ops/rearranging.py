@@ -11,7 +11,7 @@ import numpy as np
 
 from ...core import dtypes, shapes
 from ...core.errors import DTypeError, ShapeError
-from ...core.shapes import Ints, integers, replaced
+from ...core.shapes import Ints, by_name, integers, replaced
 from ..dispatch import composite
 from ..exchange import from_values, values_of
 from ..tensor import Tensor, tensor_methods
@@ -119,7 +119,7 @@ def repeat(input: Tensor, *counts: Sizes, repeats: Sequence[int] | None = None) 
 @public
 def tile(input: Tensor, *counts: Sizes, dims: Sequence[int] | None = None) -> Tensor:
     """`Tensor.repeat`, with a count of 1 for leading dimensions that are left out."""
-    given = integers(counts if dims is None else dims)
+    given = integers(counts if dims is None else by_name(counts, dims))
     return _repeat(input, counts=(1,) * (input.ndim - len(given)) + given)
 
 
@@ -149,9 +149,11 @@ def repeat_interleave(
     output_size: int | None = None,
 ) -> Tensor:
     """Repeat each entry along `dim`, or in flat order. Given only counts, repeat their indices."""
-    dim = axis if dim is None else dim
+    dim = dim if axis is None else by_name(dim, axis)
     if input is None or repeats is None:
         counts: Any = repeats if input is None else input
+        if dim is not None:
+            raise TypeError("repeat_interleave: counts alone have no dim; pass a tensor to repeat.")
         x = _sources(counts, len(counts))
     else:
         x = input.reshape(-1) if dim is None else input

@@ -10,7 +10,7 @@ from typing import Any
 from ...core import shapes
 from ...core.dtypes import dtype as DType
 from ...core.errors import ShapeError
-from ...core.shapes import integers, replaced, wrap_dim, wrap_dims
+from ...core.shapes import by_name, integers, replaced, wrap_dim, wrap_dims
 from ..tensor import Tensor, alias, rebind, tensor_methods
 from ..untyped_storage import reinterpreted
 from .arguments import public
@@ -37,7 +37,9 @@ Dims = int | Sequence[int]
 
 def reshape(input: Tensor, *sizes: Dims, shape: Sequence[int] | None = None) -> Tensor:
     """The same elements in another shape: a view if the strides allow it, and else a copy."""
-    target, is_view = resolve_shape(input._layout, integers(sizes if shape is None else shape))
+    target, is_view = resolve_shape(
+        input._layout, integers(sizes if shape is None else by_name(sizes, shape))
+    )
     return reshaped(input if is_view else input._arranged(tuple(range(input.ndim))), target)
 
 
@@ -47,7 +49,9 @@ def view(
     """The same memory, with its elements in another shape or its bytes read as another type."""
     if dtype or (sizes and type(sizes[0]) is DType):
         return reinterpreted(input, dtype or sizes[0])
-    target, is_view = resolve_shape(input._layout, integers(sizes if size is None else size))
+    target, is_view = resolve_shape(
+        input._layout, integers(sizes if size is None else by_name(sizes, size))
+    )
     if not is_view:
         raise ShapeError(
             f"view size is not compatible with input tensor's size and stride: {input._layout} "
@@ -92,7 +96,8 @@ def squeeze(
     input: Tensor, *dims: Dims, dim: Dims | None = None, axis: Dims | None = None
 ) -> Tensor:
     """Drop those of the given dimensions, or of all, that have extent 1."""
-    given = integers(dims) if dims else axis if dim is None else dim
+    named = dim if axis is None else by_name(dim, axis)
+    given = (integers(dims) if dims else None) if named is None else by_name(dims, named)
     chosen = range(input.ndim) if given is None else wrap_dims(given, input.ndim)
     return reshaped(
         input, tuple([n for at, n in enumerate(input.shape) if n != 1 or at not in chosen])
@@ -108,7 +113,7 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 
 def permute(input: Tensor, *order: Dims, dims: Sequence[int] | None = None) -> Tensor:
     """The dimensions in another order."""
-    return permuted(input, integers(order if dims is None else dims))
+    return permuted(input, integers(order if dims is None else by_name(order, dims)))
 
 
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
@@ -261,7 +266,7 @@ class ShapingMethods:
 
     def expand(self: Any, *sizes: Dims, size: Sequence[int] | None = None) -> Tensor:
         """Repeat dimensions of extent 1 without copying. -1 keeps an extent."""
-        return expanded(self, integers(sizes if size is None else size))
+        return expanded(self, integers(sizes if size is None else by_name(sizes, size)))
 
     def expand_as(self: Any, other: Tensor) -> Tensor:
         """`expand` to the shape of `other`."""
