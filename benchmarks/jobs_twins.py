@@ -130,7 +130,8 @@ def finetune_resnet(example, args):
     model.load_state_dict(weights | model.fc.state_dict(prefix="fc."))
     model.to(memory_format=CHANNELS_LAST)
     data, valid = DataLoader(seen, example.BATCH, shuffle=True), DataLoader(unseen, example.BATCH)
-    optimizer, checkpoint = example.optimizer_for(model), args.out.with_suffix(".pt")
+    optimizer = optim.Adam(model.parameters(), lr=0.001, fused=True)
+    checkpoint = args.out.with_suffix(".pt")
     fit(model, data, valid, F.cross_entropy, optimizer, args.epochs, checkpoint=checkpoint)
     options = {"input_names": ["images"], "dynamic_axes": {"images": {0: "batch"}}}
     # The older exporter is the quicker one.

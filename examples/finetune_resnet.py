@@ -4,7 +4,7 @@
 
 FOLDER holds train/<class>/*.jpg and val/<class>/*.jpg. It needs pip install ".[hub,onnx,vision]"
 
-Expected, with 25 pictures of each of Fashion-MNIST's ten classes: about 70% after two epochs.
+Expected, with 25 pictures of each of Fashion-MNIST's ten classes: about 60% after two epochs.
 """
 
 import argparse
@@ -16,13 +16,6 @@ from rushlight.utils.data import DataLoader
 from rushlight.vision import datasets, models
 
 BATCH = 16
-
-
-def optimizer_for(model):
-    """The last layer is new, so it learns ten times as fast as the others."""
-    body = [each for name, each in model.named_parameters() if not name.startswith("fc.")]
-    groups = [{"params": body}, {"params": model.fc.parameters(), "lr": 0.01}]
-    return optim.Adam(groups, lr=0.001, fused=True)
 
 
 def main(argv=None):
@@ -42,7 +35,7 @@ def main(argv=None):
     history = rl.fit(
         model,
         DataLoader(seen, BATCH, shuffle=True),
-        optimizer=optimizer_for(model),
+        optimizer=optim.Adam(model.parameters(), lr=0.001),
         loss=nn.CrossEntropyLoss(),
         epochs=args.epochs,
         valid=DataLoader(unseen, BATCH),
