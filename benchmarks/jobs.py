@@ -98,7 +98,7 @@ def finetune(contender, scratch, args):
     contender.run("finetune_resnet", pictures, "--epochs=2", f"--out={model}")
     trained = contender.last("valid_accuracy")
     exported = accuracy_in_onnxruntime(model, pictures / "val")
-    return f"{trained:.0%}, in onnxruntime {exported:.0%}", 0.4 < trained == round(exported, 4)
+    return f"{trained:.0%}, in onnxruntime {exported:.0%}", 0.5 < trained == round(exported, 4)
 
 
 def resume(contender, scratch, args):

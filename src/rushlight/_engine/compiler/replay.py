@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import gc
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from ..core.cache import remember
@@ -91,12 +93,26 @@ class Replayer:
         numbers = [number for number, is_live in enumerate(live) if is_live]
         kept = {x: Buffer(sizes[x], slot) for slot, x in enumerate(numbers, len(layouts))}
         formats = "".join(frame_format(layouts[slot]) for slot in range(len(layouts)))
-        program = build(expand(tape.entries, places, kept), formats + "q" * len(kept), tape.device)
+        with _without_collection():
+            steps = expand(tape.entries, places, kept)
+            program = build(steps, formats + "q" * len(kept), tape.device)
         self.compilations += 1
         release_cache()  # its arena takes the place of the blocks that eager work left behind
         seconds = time.perf_counter() - start
         compilation = Compilation(tape.entries, live, tape.aliases, program, seconds)
         return remember(programs, key, compilation, _MOST_PROGRAMS)
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Fusion makes so many objects that looking for cycles would take a third of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _runs_to_repay(entries: list[Entry]) -> int:
