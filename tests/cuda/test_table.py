@@ -25,6 +25,9 @@ _FACTORIES = {
 }  # fmt: skip
 
 
+_UNORDERED = "the last of colliding writes wins"  # on a GPU any one does, as in PyTorch
+
+
 class OnGpu:
     """The framework for a sample. Only its own new tensors are sent to the GPU, not an op's."""
 
@@ -56,7 +59,7 @@ def assert_same_on_gpu(sample, found, expected):
     assert_same([each.cpu() if rl.is_tensor(each) else each for each in found], expected)
 
 
-@over(VALID, one_in=3)
+@over([each for each in VALID if each.name != _UNORDERED], one_in=3)
 def test_values_and_gradients_match_the_cpu(sample):
     arrange = either(sample, np.array, scattered)
     run = with_gradients if len(sample.name) % 2 else rl.compile(with_gradients)
