@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from stress.cases import FAMILIES
 
@@ -53,6 +54,6 @@ def test_random_cases_stay_in_bounds_and_match_pytorch(target, count, monkeypatc
 def test_memory_is_flat_over_fifteen_minutes_of_changing_shapes():
     done = run("-m", "stress.changing_shapes", 900)
     assert done.returncode == 0, done.stderr
-    megabytes = [int(line.split()[-1]) for line in done.stdout.splitlines()]
-    half = len(megabytes) // 2
-    assert max(megabytes[half:]) <= 1.05 * max(megabytes[:half]), done.stdout
+    _, steps, megabytes = np.loadtxt(done.stdout.splitlines(), unpack=True)
+    is_early = steps <= steps[-1] / 2  # by steps, since a busy machine runs them unevenly
+    assert megabytes.max() <= 1.05 * megabytes[is_early].max(), done.stdout
