@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 collect_ignore_glob = ["ops/table/*"]  # `ops.samples` imports these
@@ -8,6 +10,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to it
     config.addinivalue_line("markers", "thorough: too slow to run without --thorough")
 
 
