@@ -88,6 +88,16 @@ class BodyWriter:
                     place.known[number] = self.read(place, node.operand, *inputs)
         return place
 
+    def foresee(self, place: Place, number: int) -> Value:
+        """A node's value without its checks, so it is only good for an address to prefetch."""
+        if number in place.known:
+            return place.known[number]
+        node = self.nest.nodes[number]
+        if node.operand is not None:
+            return self.read(place, node.operand)
+        inputs = [self.foresee(place, each) for each in node.inputs]
+        return node.rule(*inputs).to(node.dtype) if node.rule else inputs[0]
+
     def read(self, place: Place, operand: int, offset: Value | None = None) -> Value:
         kind, of, walk, _ = self.nest.operands[operand]
         if kind == "number":

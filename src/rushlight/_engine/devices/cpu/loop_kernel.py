@@ -6,7 +6,7 @@ It goes through the rows in one of two ways: along one after another, or down a 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ...core import dtypes
 from ...core.dtypes import int64
@@ -47,15 +47,26 @@ class _Writer(BodyWriter):
         k = self.k
         with k.loop(self.extent(self.row_dim)) as index:
             row = self.evaluate(self.advance(outer, self.row_dim, index), OUTER | ROW)
+            coming = self.coming_rows(outer, index)
             type_of = self.value_type if self.nest.has_short_sums else self.target_type
             totals = self.accumulators(self.survey.reductions(LANE, 0), type_of)
             if self.nest.has_short_sums or all(x.combine is not Combine.SUM for x in totals):
-                self.along_row(row, self.extent(self.lane_dim), totals)
+                self.along_row(row, self.extent(self.lane_dim), totals, coming)
             else:
                 self.in_pieces(row, totals)
             for output, total in totals.items():
                 assert output.combine
                 self.store(row, output, fold_lanes(total.value, output.combine))
+
+    def coming_rows(self, outer: Place, index: Value) -> list[Pointer]:
+        """The rows that indices will soon choose, which the processor has no way to foresee."""
+        chosen = self.survey.chosen_rows()
+        if not chosen:
+            return []
+        rows = minimum(self.k.constant(_AHEAD, int64) // self.extent(self.lane_dim) + 1, BLOCK_ROWS)
+        last = self.extent(self.row_dim) - 1
+        place = self.advance(outer, self.row_dim, minimum(index + rows, last))
+        return [self.pointer(place, operand) + self.foresee(place, x) for operand, x in chosen]
 
     def in_pieces(self, row: Place, totals: dict[Output, Variable]) -> None:
         """Sum a long row as short ones, and only their sums in the wider type."""
@@ -67,11 +78,21 @@ class _Writer(BodyWriter):
             for output, piece in pieces.items():
                 totals[output].value += piece.value.to(self.target_type(output))
 
-    def along_row(self, start: Place, length: Value, totals: dict[Output, Variable]) -> None:
+    def along_row(
+        self,
+        start: Place,
+        length: Value,
+        totals: dict[Output, Variable],
+        coming: Sequence[Pointer] = (),
+    ) -> None:
         is_small = len(self.nest.nodes) <= _FEW_NODES and not self.survey.colliding
         for place in self.vectors(start, length, tail_apart=is_small):
             self.emit(place, totals)
             self.prefetch(place, 8, in_order=True)
+            for row in coming:
+                (row + (length - place.columns_left)).prefetch()
+        for row in coming:  # its end may be on one more line
+            (row + (length - 1)).prefetch()
 
     def in_blocks(self, outer: Place) -> None:
         """Go down a few rows for each vector, so that a column's values stay in registers."""

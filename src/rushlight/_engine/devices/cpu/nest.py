@@ -96,6 +96,21 @@ class Survey:
         is_shared = node.rule == ADVANCE and not self.varies[node.inputs[0]] & LANE
         return node.inputs[0] if is_shared else None
 
+    def chosen_rows(self) -> list[tuple[int, int]]:
+        """The operand and offset of each gather or scatter of whole rows by plain indices."""
+        nodes, indirect = self.nest.nodes, set[int]()
+        for number, node in enumerate(nodes):
+            if node.inputs and (node.operand is not None or indirect.intersection(node.inputs)):
+                indirect.add(number)
+        uses = [(x.operand, x.inputs[0]) for x in nodes if x.operand is not None and x.inputs]
+        uses += [(x.operand, x.offset) for x in self.nest.outputs if x.offset is not None]
+        return [
+            (operand, offset)
+            for operand, offset in uses
+            if self.varies[offset] & (ROW | LANE) == ROW and offset not in indirect
+            if self.pattern(operand)[-1] == UNIT
+        ]
+
     def loads(self) -> dict[int, int]:
         """The operand of each node that reads one without an index."""
         nodes = enumerate(self.nest.nodes)
