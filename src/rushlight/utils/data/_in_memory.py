@@ -10,6 +10,7 @@ import numpy as np
 
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
+from rushlight._engine.tensor.ops.views import sliced
 from rushlight.utils.data.dataset import Subset, TensorDataset
 from rushlight.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
 
@@ -103,6 +104,6 @@ def gather_pass(dataset: Any, batches: Any) -> Iterator[list[Tensor]] | None:
         if type(sampler) is RandomSampler:  # it draws when the first batch is asked for
             order = order[next(sampler._draws())]
         for start in range(0, end, size):
-            yield _take(order[start : start + size], source)
+            yield _take(sliced(order, 0, min(size, end - start), 1, start), source)
 
     return batches_of(rows)
