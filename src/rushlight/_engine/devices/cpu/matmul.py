@@ -30,6 +30,8 @@ _LEFT_BYTES = 4 << 20
 """How much of `a` meets every panel in turn. It should stay in the last-level cache."""
 _NEAR_PITCH = 1024
 """Rows further apart than this many bytes crowd into few cache sets, and are worth packing."""
+_OWN_ROWS = 256
+"""With this many rows, a thread packs all of `b` rather than leave rows in another's cache."""
 _SHORT_TILE = 5
 """The rows of a tile to use where the usual one would leave a tenth of its rows empty."""
 _NO_SEGMENTS = np.zeros(1, np.int64)
@@ -137,9 +139,7 @@ class _Product:
         a_is_transposed = self.a_row == 1 and not self.segment_table
         self.packs_a = a_is_transposed and self.a_depth >= near and self.columns >= 4 * self.panel
 
-        area, longest = self.rows * self.columns, max(self.rows, self.columns)
-        deep = 4 * area * tasks <= self.depth * longest
-        parts = tasks if deep and shapes.is_dense(step.out.shape, step.out.strides) else 1
+        parts = self._parts(tasks, a_is_transposed)
         # A small weight gradient is shared out by rows, as the weight's other work is. Each
         # thread then finds its part of both in its own cache.
         self.most_rows, share = MOST_ROWS, ceil_div(self.rows, tasks // parts)
@@ -150,25 +150,38 @@ class _Product:
             self.row_step = round_up(share, self.tile_rows)
             self.column_step = round_up(self.columns, self.panel)
         else:
-            self.row_step, self.column_step = self._split(tasks // parts)
+            self.row_step, self.column_step = self._split(tasks // parts, parts)
         # Down a transposed `a`, every step of the depth is another cache line.
         most = _PANEL_BYTES // (self.panel * self.dtype.itemsize) if self.a_depth == 1 else 256
         self.depth_step = even_step(ceil_div(self.units, parts), min(most, 1024) // self.unit)
         self.part_step = round_up(ceil_div(self.units, parts), self.depth_step)
 
-    def _split(self, tasks: int) -> tuple[int, int]:
+    def _parts(self, tasks: int, a_is_transposed: bool) -> int:
+        """Into how many parts to cut the depth. Each needs a copy of `out` for its sums."""
+        rows, columns, threads = self.rows, self.columns, self.s.threads
+        if not shapes.is_dense(self.step.out.shape, self.step.out.strides):
+            return 1
+        if 4 * rows * columns * tasks <= self.depth * max(rows, columns):
+            return tasks
+        # The depth of a weight's gradient is the samples, and each thread has its own in cache.
+        moves_less = 2 * rows * columns * threads <= self.depth * (rows + columns)
+        return threads if a_is_transposed and tasks >= threads and moves_less else 1
+
+    def _split(self, tasks: int, parts: int) -> tuple[int, int]:
         """Steps along the rows and the columns that make about `tasks` tasks."""
         rows, columns, panels = self.rows, self.columns, ceil_div(self.columns, self.panel)
         if self.packs_a:
             # Each task packs its share of both, so there are few, and as square as can be.
-            tasks = min(tasks, self.s.threads)
-            across = min(max(round(math.sqrt(tasks * columns / rows)), 1), tasks)
+            tasks = min(tasks, ceil_div(self.s.threads, parts))
+            across = min(max(int(math.sqrt(tasks * columns / rows)), 1), tasks)
             most_rows = min(ceil_div(rows, ceil_div(tasks, across)), caches.private_bytes() // 1920)
         elif self.packs_b:  # each block of rows packs again, so the columns are cut first
             blocks = min(ceil_div(tasks, panels), max(self.s.threads, rows // 256))
-            in_cache = max(_LEFT_BYTES // (self.depth * self.dtype.itemsize), 256)
-            most_rows = min(ceil_div(rows, blocks), in_cache, 2048)
-            return even_step(rows, most_rows, self.tile_rows), self.panel
+            in_cache = min(max(_LEFT_BYTES // (self.depth * self.dtype.itemsize), 256), 2048)
+            blocks = max(blocks, ceil_div(rows, in_cache))
+            if parts == 1 and rows >= _OWN_ROWS * self.s.threads:
+                blocks = round_up(blocks, self.s.threads)
+            return round_up(ceil_div(rows, blocks), self.tile_rows), self.panel
         elif columns > rows and panels >= tasks:
             most_rows = rows
         else:
@@ -262,15 +275,15 @@ def schedule_contraction(s: Schedule, step: Contraction) -> None:
     starts = [s.address(view) for view in views]
     if parts > 1:
         starts[2] = s.scratch(product.dtype, parts * results)
-    grid = [(extent, 1) for extent in batch]
+    grid = [(product.units, product.part_step), *[(extent, 1) for extent in batch]]
     grid += [(product.rows, product.row_step), (product.columns, product.column_step)]
-    with s.parallel(*grid, (product.units, product.part_step), worthwhile=tasks > 1) as blocks:
+    with s.parallel(*grid, worthwhile=tasks > 1) as (part, *blocks):
         a, b, out, *addend = (
             start + sum(block.start * stride for block, stride in zip(blocks, each, strict=False))
             for start, each in zip(starts, strides, strict=True)
         )
-        out += blocks[-1].number * results
-        product.task(a, b, out, addend[0] if addend else None, *blocks[-3:])
+        out += part.number * results
+        product.task(a, b, out, addend[0] if addend else None, *blocks[-2:], part)
     if parts > 1:
         with s.parallel((results, 1 << 13)) as (block,):
             source, target = starts[2] + block.start, s.address(step.out) + block.start
