@@ -67,8 +67,10 @@ def _merged(first: Loop, second: Loop) -> Loop | None:
         return None
 
     values = {store.view: store.value for store in first.stores if store.is_plain}
-    if any(view.source in first.buffers_written and view not in values for view in second.views):
-        return None
+    for view in second.views:
+        earlier = [each for each in first.writes if each.source is view.source]
+        if view not in values and not all(map(view.lies_beside, earlier)):
+            return None
     if not _share_a_view(first, second):
         return None
 

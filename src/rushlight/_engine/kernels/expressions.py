@@ -47,6 +47,8 @@ class Sliding:
 
     source: Buffer | Positions
     pitch: int
+    part_pitch: int = 0
+    """In a loop over time, how much further on it starts for each part of the rows."""
 
 
 Source = Buffer | Number | Positions | Sliding
@@ -124,6 +126,19 @@ class View(NamedTuple):
                 for n, a, b in zip(self.shape, self.strides, other.strides, strict=True)
             )
         )
+
+    def lies_beside(self, other: View) -> bool:
+        """Whether both are blocks of one shape in the same rows, with no element in common."""
+        if (self.dtype, *self[3:]) != (other.dtype, *other[3:]) or self.reach:
+            return False
+        dims = sorted((x, n) for x, n in zip(self.strides, self.shape, strict=True) if n > 1)
+        size, apart, width = self.dtype.itemsize, abs(self.offset - other.offset), 1
+        for at, (stride, extent) in enumerate(dims):
+            pitch = math.gcd(*[x for x, _ in dims[at:]]) * size
+            if pitch and width * size <= apart % pitch <= pitch - width * size:
+                return True
+            width += stride * (extent - 1)
+        return width * size <= apart
 
 
 class Rule:

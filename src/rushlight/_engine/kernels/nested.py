@@ -13,13 +13,14 @@ class Repeat(Step):
     """Run `body` for each of `times` in order, and for each of `parts` of the rows in any order.
 
     The body's operands are stand-in buffers. `places` gives for each the operand that it stands
-    for, how many times ahead it looks, and how many bytes one part of one time takes.
+    for, and how many times ahead it looks. It gives None for one that is the same at every time;
+    the others are (parts, time, ...).
     """
 
     def __init__(
         self,
         body: list[Step],
-        places: dict[Buffer, tuple[int, int, int]],
+        places: dict[Buffer, tuple[int, int | None]],
         operands: Sequence[View | None],
         written: tuple[int, ...],
         times: int,
@@ -41,7 +42,7 @@ class Repeat(Step):
         return twin
 
     def placed_body(self) -> list[Step]:
-        """The body on the real operands, where tile `time * parts + part` is the one in turn."""
+        """The body on the real operands, which slide with the time as if it numbered tiles."""
         temporaries: dict[Buffer, Buffer] = {}
 
         def place(view: View) -> View:
@@ -51,11 +52,13 @@ class Repeat(Step):
                 return view._replace(
                     source=temporaries.setdefault(view.source, Buffer(view.source.nbytes))
                 )
-            at, ahead, pitch = self.places[view.source]
+            at, ahead = self.places[view.source]
             whole = self.operands[at]
             assert whole and isinstance(whole.source, Buffer)
-            offset = whole.offset + view.offset + ahead * self.parts * pitch
-            return view._replace(source=Sliding(whole.source, pitch), offset=offset)
+            strides = (0, 0) if ahead is None else whole.strides[:2]
+            part_pitch, pitch = (stride * whole.dtype.itemsize for stride in strides)
+            offset = whole.offset + view.offset + (ahead or 0) * pitch
+            return view._replace(source=Sliding(whole.source, pitch, part_pitch), offset=offset)
 
         return [step.with_views(place) for step in self.body]
 

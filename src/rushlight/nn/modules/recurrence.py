@@ -9,6 +9,7 @@ from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
 from rushlight._engine.tensor.autocast import cast, lowered
 from rushlight._engine.tensor.ops.recurrence import Cell, State, recur
+from rushlight._engine.tensor.ops.repeating import count_parts
 from rushlight._engine.tensor.state import local
 from rushlight.nn import functional as F
 
@@ -32,14 +33,14 @@ def _relu_cell(_: Tensor | None, gates: Tensor, state: State) -> State:
 
 
 def _gru_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-    input_reset, input_keep, input_new = from_input.chunk(3, 1)
-    hidden_reset, hidden_keep, hidden_new = from_hidden.chunk(3, 1)
+    input_reset, input_keep, input_new = from_input.chunk(3, -1)
+    hidden_reset, hidden_keep, hidden_new = from_hidden.chunk(3, -1)
     new = (input_new + (input_reset + hidden_reset).sigmoid() * hidden_new).tanh()
     return (new + (input_keep + hidden_keep).sigmoid() * (state[0] - new),)
 
 
 def _lstm_cell(_: Tensor | None, gates: Tensor, state: State) -> State:
-    write, keep, new, read = gates.chunk(4, 1)
+    write, keep, new, read = gates.chunk(4, -1)
     memory = keep.sigmoid() * state[1] + write.sigmoid() * new.tanh()
     return read.sigmoid() * memory.tanh(), memory
 
@@ -81,7 +82,9 @@ def _scan_equal_lengths(
     weight_ih, weight_hh, bias_ih, bias_hh, _ = weights
     if cell.is_additive and bias_ih is not None and bias_hh is not None:
         bias_ih, bias_hh = bias_ih + bias_hh, None
-    from_input = F.linear(x, weight_ih, bias_ih)
+    parts = count_parts(x.shape[1], x.device), -1
+    from_input = F.linear(x.unflatten(1, parts).transpose(0, 1), weight_ih, bias_ih)
+    state = tuple(each.unflatten(0, parts) for each in state)
     if local.state.autocast:
         # A GRU's state keeps its precision, as in PyTorch, and the loop computes in one type.
         of = rl.promote_types(from_input.dtype, state[0].dtype)
@@ -89,8 +92,9 @@ def _scan_equal_lengths(
         from_input, weight_hh, bias_hh = (cast(x, types) for x in (from_input, weight_hh, bias_hh))
         state = tuple(cast(part, types) for part in state)
     states, _ = recur(from_input, weight_hh, bias_hh, *state, cell=cell, backwards=reverse)
-    outputs = states[0, :-1] if reverse else states[0, 1:]
-    return outputs.flatten(0, 1).clone(), states[:, 0 if reverse else -1].unbind()
+    outputs = states[0, :, :-1] if reverse else states[0, :, 1:]
+    rows = outputs.transpose(0, 1).clone(memory_format=rl.contiguous_format).flatten(0, 2)
+    return rows, states[:, :, 0 if reverse else -1].flatten(1, 2).unbind()
 
 
 def scan(

@@ -29,7 +29,7 @@ def schedule_step(s: Schedule, step: Step) -> None:
         schedule_rows(s, step)
     elif isinstance(step, Repeat):
         with s.parallel((step.parts, 1)) as (part,), s.repeat(step.times) as turn:
-            s.tile = (step.times - 1 - turn if step.backwards else turn) * step.parts + part.number
+            s.tile, s.part = step.times - 1 - turn if step.backwards else turn, part.number
             _schedule_in_place_of(s, step, step.placed_body())
     elif isinstance(step, Tiles):
         _schedule_tiles(s, step)

@@ -115,8 +115,8 @@ class _Product:
     The depth is counted in units: elements if it is a single run in `a`, and whole runs otherwise.
     """
 
-    def __init__(self, s: Schedule, step: Contraction, tasks: int) -> None:
-        self.s, self.step, self.dtype = s, step, step.out.dtype
+    def __init__(self, s: Schedule, step: Contraction, tasks: int, threads: int) -> None:
+        self.s, self.step, self.dtype, self.threads = s, step, step.out.dtype, threads
         self.rows, self.columns = step.out.shape[-2:]
         self.panel, self.tile_rows = panel_for(self.dtype, self.columns, self.rows)
         a, first, middle = step.a, step.batch_dims, step.batch_dims + step.row_dims
@@ -158,7 +158,7 @@ class _Product:
 
     def _parts(self, tasks: int, a_is_transposed: bool) -> int:
         """Into how many parts to cut the depth. Each needs a copy of `out` for its sums."""
-        rows, columns, threads = self.rows, self.columns, self.s.threads
+        rows, columns, threads = self.rows, self.columns, self.threads
         if not shapes.is_dense(self.step.out.shape, self.step.out.strides):
             return 1
         if 4 * rows * columns * tasks <= self.depth * max(rows, columns):
@@ -172,15 +172,15 @@ class _Product:
         rows, columns, panels = self.rows, self.columns, ceil_div(self.columns, self.panel)
         if self.packs_a:
             # Each task packs its share of both, so there are few, and as square as can be.
-            tasks = min(tasks, ceil_div(self.s.threads, parts))
+            tasks = min(tasks, ceil_div(self.threads, parts))
             across = min(max(int(math.sqrt(tasks * columns / rows)), 1), tasks)
             most_rows = min(ceil_div(rows, ceil_div(tasks, across)), caches.private_bytes() // 1920)
         elif self.packs_b:  # each block of rows packs again, so the columns are cut first
             blocks = min(ceil_div(tasks, panels), max(self.s.threads, rows // 256))
             in_cache = min(max(_LEFT_BYTES // (self.depth * self.dtype.itemsize), 256), 2048)
             blocks = max(blocks, ceil_div(rows, in_cache))
-            if parts == 1 and rows >= _OWN_ROWS * self.s.threads:
-                blocks = round_up(blocks, self.s.threads)
+            if parts == 1 and rows >= _OWN_ROWS * self.threads:
+                blocks = round_up(blocks, self.threads)
             return round_up(ceil_div(rows, blocks), self.tile_rows), self.panel
         elif columns > rows and panels >= tasks:
             most_rows = rows
@@ -267,7 +267,7 @@ def schedule_contraction(s: Schedule, step: Contraction) -> None:
     views = [step.a, step.b, step.out, *([step.addend] if step.addend else [])]
     batch, strides = shapes.coalesce(step.out.shape[:-2], [x.strides for x in views])
     tasks = count_tasks(s, step)
-    product = _Product(s, step, ceil_div(tasks, math.prod(batch)))
+    product = _Product(s, step, *[ceil_div(each, math.prod(batch)) for each in (tasks, s.threads)])
 
     # A split depth leaves each part's sums in a copy of `out`, to be added up at the end.
     parts, results = ceil_div(product.units, product.part_step), math.prod(step.out.shape)

@@ -83,6 +83,7 @@ class Schedule:
         """How many threads the code being scheduled may use: 1 inside a parallel loop."""
         self.is_parallel = False
         self.tile: Amount = 0
+        self.part: Amount = 0
         self.labels: list[tuple[Step, Routine | None, int]] = []
         """The step, the kernel and the thread count of each call. A library call has no kernel."""
         self.checks: list[tuple[Check, Step]] = []
@@ -102,7 +103,7 @@ class Schedule:
         """The argument through which a kernel receives a view."""
         source, shift = view.source, Affine()
         if isinstance(source, Sliding):
-            shift += self.tile * source.pitch
+            shift += self.tile * source.pitch + self.part * source.part_pitch
             source = source.source
         if isinstance(source, Number):
             if source.slot is not None:

@@ -105,17 +105,17 @@ def _unrolled(
 ) -> Tensor:
     """The plain form, for higher derivatives."""
     states = [stack(state)]
-    for share in from_input.unbind()[:: -1 if backwards else 1]:
+    for share in from_input.unbind(1)[:: -1 if backwards else 1]:
         from_hidden = _hidden_share(cell, share, state[0], weight.t(), bias)
         state = cell.combine(None if cell.is_additive else share, from_hidden, state)
         states.append(stack(state))
-    return stack(states[:: -1 if backwards else 1], 1)
+    return stack(states[:: -1 if backwards else 1], 2)
 
 
 def _carried(states: Tensor, backwards: bool) -> list[tuple[Tensor, Role]]:
-    """Each part before a step, and after it."""
+    """Each tensor of the state before a step, and after it."""
     roles = (Role.NEXT, Role.CURRENT) if backwards else (Role.CURRENT, Role.NEXT)
-    return [(part, role) for part in states for role in roles]
+    return [(history, role) for history in states for role in roles]
 
 
 @composite
@@ -127,17 +127,19 @@ def recur(
     cell: Cell,
     backwards: bool,
 ) -> tuple[Tensor, Tensor | None]:
-    """All states, as (part, time + 1, rows, features), with the first last if it runs `backwards`.
+    """All states, as (h or c, parts, time + 1, rows, features). If `backwards`, the first is last.
 
-    `from_input` is (time, rows, gates * features), and includes `bias` if the cell is additive.
+    `from_input` is (parts, time, rows, gates * features), and includes `bias` if the cell is
+    additive. See `repeating.Role` for the parts.
     """
     if is_grad_enabled():
         return _unrolled(from_input, weight, bias, state, cell, backwards), None
     from_input = from_input.contiguous()
-    states = from_input.new_empty(len(state), len(from_input) + 1, *state[0].shape)
+    parts, times = from_input.shape[:2]
+    states = from_input.new_empty(len(state), parts, times + 1, *state[0].shape[1:])
     from_hidden = from_input.new_empty(from_input.shape)
-    for part, start in zip(states, state, strict=True):
-        part[-1 if backwards else 0] = start
+    for history, start in zip(states, state, strict=True):
+        history[:, -1 if backwards else 0] = start
     stepped = (from_input, Role.CURRENT), (from_hidden, Role.CURRENT)
     shared = (_packed(weight.t()), Role.SHARED), (bias, Role.SHARED)
     repeat(_step, *stepped, *shared, *_carried(states, backwards), backwards=backwards, cell=cell)
@@ -154,8 +156,8 @@ def _recur_vjp(
     cell: Cell,
     backwards: bool,
 ) -> tuple[Tensor, ...]:
-    grads, to_hidden = grad._arranged(tuple(range(4))), grad.new_empty(from_input.shape)
-    before = out[:, 1:] if backwards else out[:, :-1]
+    grads, to_hidden = grad._arranged(tuple(range(5))), grad.new_empty(from_input.shape)
+    before = out[:, :, 1:] if backwards else out[:, :, :-1]
     own, to_input = (
         (None, None)
         if cell.is_additive
@@ -172,6 +174,6 @@ def _recur_vjp(
         backwards=not backwards,
         cell=cell,
     )
-    to_weight = contract(to_hidden.movedim(2, 0), before[0], None, depth=2)
-    to_start = grads[:, -1 if backwards else 0]
-    return to_hidden if to_input is None else to_input, to_weight, to_hidden.sum((0, 1)), *to_start
+    to_weight = (to_hidden.flatten(1, 2).mT @ before[0].flatten(1, 2)).sum(0)
+    to_bias, to_start = to_hidden.sum((0, 1, 2)), grads[:, :, -1 if backwards else 0]
+    return to_hidden if to_input is None else to_input, to_weight, to_bias, *to_start

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import enum
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 from ...compiler.fusion import fuse
 from ...compiler.plan import Operands, Plan, view_of
 from ...core.device import CPU
+from ...core.device import device as Device
 from ...core.layout import Layout, layout
 from ...devices.cpu import threads
 from ...kernels.expressions import Buffer, View
@@ -22,7 +24,11 @@ _LEAST_ROWS = 6
 
 
 class Role(enum.Enum):
-    """What the body gets of an operand. All but shared ones are contiguous (time, rows, ...)."""
+    """What the body gets of an operand. All but shared ones are (parts, time, rows, ...).
+
+    Rows do not meet, so a thread runs all the times of a part by itself. Parts come first so that
+    it also has its own stretch of memory, as it does in the work before and after the loop.
+    """
 
     SHARED = enum.auto()
     """The same tensor at every time."""
@@ -30,6 +36,12 @@ class Role(enum.Enum):
     """The entry for this time."""
     NEXT = enum.auto()
     """The entry after that. The operand has one more entry than there are times."""
+
+
+def count_parts(rows: int, device: Device) -> int:
+    """Into how many equal parts to cut `rows`: one for each thread, if that leaves each enough."""
+    size = threads.pool().size if device is CPU else 1
+    return size if rows % size == 0 and rows >= _LEAST_ROWS * size else 1
 
 
 class _Repeat(Op[None]):
@@ -42,17 +54,13 @@ class _Repeat(Op[None]):
         timed = [
             x.shape for x, role in zip(operands, roles, strict=True) if x and role is Role.CURRENT
         ]
-        times, rows = min(timed)[:2]
-        # Rows do not meet, so a thread that has enough of them runs all their times by itself.
-        device = self.device_for(operands, settings)
-        size = threads.pool().size if device is CPU else 1
-        parts = size if rows % size == 0 and rows >= _LEAST_ROWS * size else 1
+        (parts, times), device = min(timed)[:2], self.device_for(operands, settings)
 
         def seen(whole: Layout | None, role: Role) -> Layout | None:
             if whole is None or role is Role.SHARED:
                 return whole
-            assert whole.is_contiguous and not whole.permuted
-            return layout(whole.dtype, (rows // parts, *whole.shape[2:]), device=device)
+            assert not whole.permuted
+            return layout(whole.dtype, whole.shape[2:], whole.strides[2:], device=device)
 
         inner = list(map(seen, operands, roles))
         body = settings["body"].make_plan(inner, dict(settings["settings"]))
@@ -62,7 +70,7 @@ class _Repeat(Op[None]):
         ]
         steps, writes = fuse(body.emit(views, []), tiled=False), body.writes
         places = {
-            stand_ins[at]: (at, int(role is Role.NEXT), 0 if role is Role.SHARED else each.nbytes)
+            stand_ins[at]: (at, None if role is Role.SHARED else int(role is Role.NEXT))
             for at, (each, role) in enumerate(zip(inner, roles, strict=True))
             if each
         }
@@ -78,10 +86,11 @@ _repeat = _Repeat()
 
 def _one_by_one(body: Op[None], operands: Sequence[Any], backwards: bool, settings: Any) -> None:
     """The loop unrolled, so that a transform sees each call."""
-    times = min(len(x) for x, role in operands if x is not None and role is Role.CURRENT)
-    for time in range(times)[:: -1 if backwards else 1]:
+    timed = [x.shape[:2] for x, role in operands if x is not None and role is Role.CURRENT]
+    parts, times = min(timed)
+    for part, time in itertools.product(range(parts), range(times)[:: -1 if backwards else 1]):
         entries = [
-            x if x is None or role is Role.SHARED else x[time + (role is Role.NEXT)]
+            x if x is None or role is Role.SHARED else x[part, time + (role is Role.NEXT)]
             for x, role in operands
         ]
         body(*entries, **settings)
