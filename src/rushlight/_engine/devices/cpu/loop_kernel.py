@@ -36,18 +36,24 @@ class _Writer(BodyWriter):
     def write(self) -> None:
         k = self.k
         place = self.evaluate(Place([k.constant(0, int64)] * len(self.nest.walks), {}), 0)
+        following = place
         with contextlib.ExitStack() as outer_loops:
             for dim in range(self.row_dim):
                 index = outer_loops.enter_context(k.loop(self.extent(dim)))
+                following = self.advance(place, dim, minimum(index + 1, self.extent(dim) - 1))
                 place = self.advance(place, dim, index)
             place = self.evaluate(place, OUTER)
-            (self.in_blocks if self.survey.goes_in_blocks() else self.row_by_row)(place)
+            if self.survey.goes_in_blocks():
+                self.in_blocks(place)
+            else:
+                self.row_by_row(place, following)
 
-    def row_by_row(self, outer: Place) -> None:
+    def row_by_row(self, outer: Place, following: Place) -> None:
+        """`following` is where the rows after these start."""
         k = self.k
         with k.loop(self.extent(self.row_dim)) as index:
             row = self.evaluate(self.advance(outer, self.row_dim, index), OUTER | ROW)
-            coming = self.coming_rows(outer, index)
+            coming = self.coming_rows(outer, following, index)
             type_of = self.value_type if self.nest.has_short_sums else self.target_type
             totals = self.accumulators(self.survey.reductions(LANE, 0), type_of)
             if self.nest.has_short_sums or all(x.combine is not Combine.SUM for x in totals):
@@ -58,14 +64,18 @@ class _Writer(BodyWriter):
                 assert output.combine
                 self.store(row, output, fold_lanes(total.value, output.combine))
 
-    def coming_rows(self, outer: Place, index: Value) -> list[Pointer]:
+    def coming_rows(self, outer: Place, following: Place, index: Value) -> list[Pointer]:
         """The rows that indices will soon choose, which the processor has no way to foresee."""
         chosen = self.survey.chosen_rows()
         if not chosen:
             return []
         rows = minimum(self.k.constant(_AHEAD, int64) // self.extent(self.lane_dim) + 1, BLOCK_ROWS)
-        last = self.extent(self.row_dim) - 1
-        place = self.advance(outer, self.row_dim, minimum(index + rows, last))
+        height = self.extent(self.row_dim)
+        wraps = index + rows >= height
+        pairs = zip(following.offsets, outer.offsets, strict=True)
+        place = following._replace(offsets=[where(wraps, *pair) for pair in pairs])
+        row = minimum(where(wraps, index + rows - height, index + rows), height - 1)
+        place = self.advance(place, self.row_dim, row)
         return [self.pointer(place, operand) + self.foresee(place, x) for operand, x in chosen]
 
     def in_pieces(self, row: Place, totals: dict[Output, Variable]) -> None:
