@@ -110,7 +110,7 @@ def test_the_additions_in_contributing_pass_their_rows(tmp_path):
             added += re.findall(r"^(?:def |class )?([a-zA-Z]\w*)(?:\(| =)", text, re.MULTILINE)
             new += f"__all__.append({added[-1]!r})\n"
         (tmp_path / name).write_text(new)
-    files = ["tests/ops", "tests/nn/test_layers.py"]
+    files = ["tests/ops", "tests/nn/test_layers.py", "tests/onnx_exchange/test_export_ops.py"]
     options = ["-v", "-o", "pythonpath=tests", "--import-mode=importlib", "-k", " or ".join(added)]
     printed = run("-m", "pytest", *files, *options, folder=tmp_path, PYTHONPATH="src")
     assert len(added) == 3 and all(re.search(rf"\[{name}.* PASSED", printed) for name in added)

@@ -65,6 +65,16 @@ def test_unfused_runs_are_reported():
     assert "ran unfused" in explain(function)
 
 
+def test_work_that_stops_changing_is_fused_however_long_it_changed():
+    function = rl.compile(lambda x: x.sin() - 3)
+    for length in range(2, 100):
+        assert function(rl.zeros(length, 3)).sum().item() == -9 * length
+    before = function._replayer.compilations
+    for _ in range(250):
+        assert function(rl.zeros(100, 3)).sum().item() == -900
+    assert function._replayer.compilations == before + 1
+
+
 def test_a_plain_function_is_refused():
     with pytest.raises(TypeError, match="abs is not compiled"):
         explain(abs)

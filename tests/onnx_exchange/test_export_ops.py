@@ -44,6 +44,8 @@ def export(sample, refusals, **options):
     def function(*inputs):
         return tensors_from(rl, sample, *inputs) or rl.zeros(())
 
+    if not sample.exports:
+        refusals += rf"|no ONNX form of {re.escape(sample.name)}\b"
     try:
         return Exported(function, *map(rl.tensor, sample.arrays("float32")), **options)
     except rl.onnx.ExportError as error:

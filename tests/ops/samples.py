@@ -68,6 +68,8 @@ class Sample:
     """False if it reads values or storages, which one example of a batch does not have."""
     other_types: bool = True
     """False if rounding the inputs to halves or integers leaves the result unspecified."""
+    exports: bool = True
+    """False if ONNX has no form of the op that it is named after, so that export must refuse it."""
     fails: bool = False
     """PyTorch refuses it, and rushlight must raise the same type."""
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..core import dtypes
-from ..core.cache import cached_property
+from ..core.cache import cached_property, without_collection
 from ..core.device import CPU
 from ..core.device import device as Device
 from ..core.layout import Layout
@@ -100,7 +100,8 @@ class Plan:
     def program(self) -> Program:
         """Takes the operands that are not None, and then the addresses of the fresh storages."""
         formats = "".join(frame_format(each) for each in self.operands if each)
-        return build(self._alone()[1], formats + "q" * len(self.fresh), self.device)
+        with without_collection():
+            return build(self._alone()[1], formats + "q" * len(self.fresh), self.device)
 
     @cached_property
     def reads(self) -> set[int]:

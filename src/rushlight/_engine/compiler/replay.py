@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import gc
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Any
 
-from ..core.cache import remember
+from ..core.cache import remember, without_collection
 from ..devices.cpu.allocator import release_cache
 from ..devices.storage import Storage
 from ..kernels.expressions import Buffer, Source
@@ -22,6 +20,9 @@ _MOST_PROGRAMS = 256
 _ON_SIGHT = 6
 """How many of a function's tapes are fused without waiting to see them again."""
 _LONGEST_HISTORY = 16
+_PATIENCE = 16
+"""After this many tapes in a row that were never seen before, most calls go unrecorded."""
+_SAMPLING = 16
 
 
 @dataclasses.dataclass(eq=False)
@@ -46,6 +47,15 @@ class Replayer:
     def __init__(self) -> None:
         self.history: list[Compilation] = []
         self.compilations = self.unfused_runs = 0
+        self._novelties = 0
+
+    def wants_tape(self) -> bool:
+        """Whether to record a call. While no tape repeats, a few are enough to notice a change."""
+        if self._novelties < _PATIENCE or self._novelties % _SAMPLING == 0:
+            return True
+        self._novelties += 1
+        self.unfused_runs += 1
+        return False
 
     def __call__(self, tape: Tape) -> None:
         entries, arguments = tape.entries, tape.arguments
@@ -58,6 +68,7 @@ class Replayer:
                 self.unfused_runs += 1
                 _run_entries(entries, arguments, fresh)
                 return
+            self._novelties = 0
             if compilation not in self.history:  # another function may have had it fused
                 self.history = [*self.history[1 - _LONGEST_HISTORY :], compilation]
             first = len(arguments)
@@ -83,6 +94,7 @@ class Replayer:
 
     def _compile(self, key: Hashable, tape: Tape, live: tuple[bool, ...]) -> Compilation | None:
         seen = remember(_sightings, hash(key), _sightings.get(hash(key), 0) + 1, 4096)
+        self._novelties = self._novelties + 1 if seen == 1 else 0
         if self.compilations >= _ON_SIGHT and seen < _runs_to_repay(tape.entries):
             return None
         start = time.perf_counter()
@@ -93,7 +105,7 @@ class Replayer:
         numbers = [number for number, is_live in enumerate(live) if is_live]
         kept = {x: Buffer(sizes[x], slot) for slot, x in enumerate(numbers, len(layouts))}
         formats = "".join(frame_format(layouts[slot]) for slot in range(len(layouts)))
-        with _without_collection():
+        with without_collection():
             steps = expand(tape.entries, places, kept)
             program = build(steps, formats + "q" * len(kept), tape.device)
         self.compilations += 1
@@ -101,18 +113,6 @@ class Replayer:
         seconds = time.perf_counter() - start
         compilation = Compilation(tape.entries, live, tape.aliases, program, seconds)
         return remember(programs, key, compilation, _MOST_PROGRAMS)
-
-
-@contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
-    """Fusion makes so many objects that looking for cycles would take a third of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _runs_to_repay(entries: list[Entry]) -> int:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
 K = TypeVar("K")
@@ -32,3 +34,15 @@ class cached_property(Generic[V]):
         if instance is None:
             return self  # type: ignore[return-value]
         return vars(instance).setdefault(self.name, self.compute(instance))
+
+
+@contextlib.contextmanager
+def without_collection() -> Iterator[None]:
+    """Planning makes so many objects that looking for cycles would take a third of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -54,6 +55,13 @@ class Sliding:
 Source = Buffer | Number | Positions | Sliding
 
 
+@functools.lru_cache(maxsize=256)
+def _touched(shape: Ints, strides: Ints, reach: int) -> int:
+    pairs = zip(shape, strides, strict=True)
+    indices = math.prod([extent for extent, stride in pairs if stride or reach])
+    return min(indices, shapes.span(shape, strides) + reach)
+
+
 class View(NamedTuple):
     """Strided elements of a source. `offset` counts bytes and `strides` count elements."""
 
@@ -89,9 +97,7 @@ class View(NamedTuple):
         """Roughly how many bytes of memory it touches."""
         if isinstance(self.source, (Number, Positions)):
             return 0
-        pairs = zip(self.shape, self.strides, strict=True)
-        touched = math.prod([extent for extent, stride in pairs if stride or self.reach])
-        return min(touched * self.dtype.itemsize, self.nbytes)
+        return _touched(self.shape, self.strides, self.reach) * self.dtype.itemsize
 
     def expanded(self, shape: Ints) -> View:
         if shape == self.shape:
@@ -215,17 +221,16 @@ def load(view: View) -> Expr:
 
 def walk(roots: Iterable[Expr]) -> list[Expr]:
     """Every node under `roots` once, operands before their users."""
-    seen: dict[Expr, None] = {}
+    return list(_visit(roots, {}))
 
-    def visit(node: Expr) -> None:
+
+def _visit(nodes: Iterable[Expr], seen: dict[Expr, None]) -> dict[Expr, None]:
+    for node in nodes:
         if node not in seen:
-            for operand in node.operands:
-                visit(operand)
+            if node.operands:
+                _visit(node.operands, seen)
             seen[node] = None
-
-    for root in roots:
-        visit(root)
-    return list(seen)
+    return seen
 
 
 def rewrite(roots: list[Expr], change: Callable[[Expr], Expr]) -> list[Expr]:

@@ -74,7 +74,7 @@ class Step:
     def buffers_written(self) -> set[Buffer]:
         return {view.source for view in self.writes if isinstance(view.source, Buffer)}
 
-    @property
+    @cached_property
     def traffic(self) -> int:
         """Roughly how many bytes it moves. Shifted views of one buffer count once."""
         reads = {(view.source, view.strides): view.traffic for view in self.reads}

@@ -42,7 +42,7 @@ def _compiled_function(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def compiled(*args: Any, **kwargs: Any) -> Any:
         state = local.state
-        if state.tape is not None:
+        if state.tape is not None or not replayer.wants_tape():
             return function(*args, **kwargs)
         state.tape = tape = Tape(replayer)
         try:

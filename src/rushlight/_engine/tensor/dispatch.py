@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from ..compiler.plan import Fresh, Operands, Plan, Result, view_of
 from ..core import dtypes
 from ..core import layout as layouts
-from ..core.cache import cached_property, remember
+from ..core.cache import cached_property, remember, without_collection
 from ..core.device import CPU
 from ..core.device import device as Device
 from ..core.errors import DeviceError, DTypeError, ShapeError
@@ -100,7 +100,8 @@ class Op(Generic[R]):
         key: Any = (self, *kinds, *settings.items())
         if plan := plans.get(key) or plans.get((key,)):
             return plan
-        plan = self.make_plan([self._layout_of(each) for each in kinds], settings)
+        with without_collection():
+            plan = self.make_plan([self._layout_of(each) for each in kinds], settings)
         if (
             plan.only_layout
             and plan.only_layout.weak
@@ -142,7 +143,8 @@ class Op(Generic[R]):
         needs = tuple(map(bool, edges))
         bits = functools.reduce(lambda bits, needed: 2 * bits + needed, needs, 0)
         if bits not in plan.derivatives:
-            plan.derivatives[bits] = Derivative(self, plan, needs, settings, Composite)
+            with without_collection():
+                plan.derivatives[bits] = Derivative(self, plan, needs, settings, Composite)
         return plan.derivatives[bits]
 
     def make_plan(self, operands: Operands, settings: Settings) -> Plan:

@@ -19,6 +19,7 @@ from ...core.shapes import round_up
 
 ALIGNMENT = 64
 _SMALL = 4 << 10
+_FEW_PAGES = 1 << 20
 _SMALL_BIN_BYTES = 2 << 20
 _LARGE_BIN_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
 _ALLOWANCE = 64 << 20
@@ -121,8 +122,13 @@ _bin_of_size = functools.cache(Bin)
 
 
 def bin_for(nbytes: int) -> Bin:
-    """Sizes are rounded up to eight steps per doubling, which wastes at most an eighth."""
-    step = max(ALIGNMENT, 1 << max(nbytes.bit_length() - 4, 0))
+    """Sizes are rounded up to eight steps per doubling, which wastes at most an eighth.
+
+    Those of a few pages take two steps, so that a tensor that keeps growing meets few fresh ones.
+    Pages that it never touches cost nothing.
+    """
+    bits = 2 if _SMALL < nbytes <= _FEW_PAGES else 4
+    step = max(ALIGNMENT, 1 << max(nbytes.bit_length() - bits, 0))
     return _bin_of_size(round_up(nbytes or 1, step))
 
 

@@ -99,6 +99,7 @@ class _Writer(BodyWriter):
         for place in self.vectors(start, length, tail_apart=is_small):
             self.emit(place, totals)
             self.prefetch(place, 8, in_order=True)
+            assert place.columns_left is not None
             for row in coming:
                 (row + (length - place.columns_left)).prefetch()
         for row in coming:  # its end may be on one more line
