@@ -18,6 +18,9 @@ from ...core.errors import OutOfMemoryError
 from ...core.shapes import round_up
 
 ALIGNMENT = 64
+_PAGE = 4 << 10
+"""Larger blocks start on a page. Back to back, each would lie a power of two and a line or two past
+the last, where a processor takes the loads from one for the stores to the other, and waits."""
 _SMALL = 4 << 10
 _FEW_PAGES = 1 << 20
 _SMALL_BIN_BYTES = 2 << 20
@@ -71,13 +74,14 @@ class Bin:
         peak = _large.peak_in_use
         if self.nbytes > _SMALL:
             _large.make_room(self)
+        alignment = ALIGNMENT if self.nbytes < 8 * _PAGE else _PAGE
         for _ in range(2):  # the cached blocks may be all that is in the way
             try:
-                memory = np.empty(self.nbytes + ALIGNMENT, np.uint8)
+                memory = np.empty(self.nbytes + alignment, np.uint8)
             except (MemoryError, ValueError):
                 release_cache()
             else:
-                address = round_up(memory.ctypes.data, ALIGNMENT)
+                address = round_up(memory.ctypes.data, alignment)
                 if self.nbytes > _SMALL:
                     forget = functools.partial(self._alive.pop, address)
                     self._alive[address] = weakref.ref(memory, forget)

@@ -99,8 +99,13 @@ class _Walker:
 
 
 def count_chunks(s: Schedule, step: Step) -> int:
-    work, most = step.work, s.threads * _CHUNKS_PER_THREAD if s.threads > 1 else 1
-    chunks = max(min(work // _CHUNK_WORK, most), work // LONG_WORK)  # Ctrl-C waits for a chunk
+    work = shared = step.work
+    if isinstance(step, Loop):  # cheap loops over one tensor must agree on who has which part
+        shared = 8 * math.prod(step.shape) + 2 * step.flops
+    chunks = min(shared // _CHUNK_WORK, s.threads)
+    if chunks > 1:  # more only balance the load, and taking another's small one moves its data
+        chunks = max(chunks, min(work // (4 * _CHUNK_WORK), s.threads * _CHUNKS_PER_THREAD))
+    chunks = max(chunks, work // LONG_WORK)  # Ctrl-C waits for a chunk
     return chunks // s.threads * s.threads if chunks > s.threads else max(chunks, 1)
 
 
@@ -216,13 +221,17 @@ def _call(
     arguments.update({f"operand{at}": address for at, address in enumerate(addresses)})
     for walk, strides in enumerate(walks):
         arguments.update({f"stride{walk}_{dim}": stride for dim, stride in enumerate(strides)})
-    s.call(loop_kernel.loop(nest), prefetches=int(not _is_in_cache(s.step)), **arguments)
+    s.call(loop_kernel.loop(nest), prefetches=int(_needs_fetching(s.step, extents)), **arguments)
 
 
-def _is_in_cache(step: Step) -> bool:
-    """What fits there is likely to be there, unless it is one tile of something larger."""
-    is_tile = any(isinstance(view.source, Sliding) for view in step.views)
-    return not is_tile and step.traffic <= 2 * caches.private_bytes()
+def _needs_fetching(step: Step, extents: Sequence[Amount]) -> bool:
+    """What fits in cache is likely to be there, and the processor foresees a single long run.
+
+    Neither holds for one tile of something larger.
+    """
+    if any(isinstance(view.source, Sliding) for view in step.views):
+        return True
+    return step.traffic > 2 * caches.private_bytes() and list(extents[:-1]) != [1]
 
 
 def _arrange(loop: Loop, views: list[View]) -> tuple[Ints, list[Ints]]:
