@@ -67,7 +67,7 @@ class _Writer(BodyWriter):
     def coming_rows(self, outer: Place, following: Place, index: Value) -> list[Pointer]:
         """The rows that indices will soon choose, which the processor has no way to foresee."""
         chosen = self.survey.chosen_rows()
-        if not chosen:
+        if not (self.nest.looks_ahead and chosen):
             return []
         rows = minimum(self.k.constant(_AHEAD, int64) // self.extent(self.lane_dim) + 1, BLOCK_ROWS)
         height = self.extent(self.row_dim)

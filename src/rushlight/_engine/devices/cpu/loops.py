@@ -54,9 +54,13 @@ class _Walker:
         written = zip(loop.stores, self.strides[self.first_output :], strict=True)
         sums_rows = any(x.combine is Combine.SUM and not strides[-1] for x, strides in written)
         has_short_sums = sums_rows and self.shape[-2] > 1 and self.shape[-1] <= SHORT_ROW
-        adds_rows = any(x.offset and x.combine for x in loop.stores) and self.strides[-1][-1] == 1
-        is_narrow = adds_rows and self.shape[-1] <= NARROW_ROW < self.shape[-2]
-        choices = has_short_sums, tuple(final), is_narrow
+        tables = [view for view in self.views if view.reach]
+        has_narrow_rows = (
+            self.strides[-1][-1] == 1 and self.shape[-1] <= NARROW_ROW < self.shape[-2]
+        )
+        is_narrow = bool(tables) and has_narrow_rows
+        looks_ahead = any(view.nbytes > 2 * caches.private_bytes() for view in tables)
+        choices = has_short_sums, tuple(final), is_narrow, looks_ahead
         self.nest = Nest(patterns, tuple(operands), body.nodes, body.outputs, *choices)
 
     def _fits_registers(self, operand: int, patterns: Sequence[Ints], chunks: int) -> bool:

@@ -46,6 +46,8 @@ class Nest(NamedTuple):
     """The reductions that are complete in registers. The others add to accumulators in memory."""
     is_narrow: bool = False
     """Whether rows fit `NARROW_ROW` lanes. More lanes would stall on the last row's store."""
+    looks_ahead: bool = False
+    """Whether indices choose from more memory than the cache holds."""
 
 
 class Survey:
