@@ -46,7 +46,8 @@ def test_shapes_that_never_repeat_stop_being_fused():
     assert all(total(rl.ones(n, 3)).item() == 12 * n for n in range(2, 60))
     assert len(programs_of(total)) < 10
     fused = len(programs_of(total))
-    assert all(total(rl.ones(99, 3)).item() == 12 * 99 for _ in range(200))
+    to_be_seen_twice, to_repay = 2 * 16, 200  # one call in 16 is recorded while no tape repeats
+    assert all(total(rl.ones(99, 3)).item() == 12 * 99 for _ in range(to_be_seen_twice + to_repay))
     assert len(programs_of(total)) == fused + 1
 
 

@@ -110,11 +110,12 @@ def recurrent(draw):
     def maybe(value):
         return draw.choice([value, None])
 
-    inputs = [floats(5, 3, 2), floats(ways, 4 * gates, 2), floats(ways, 4 * gates, 4) / 2]
-    inputs += [maybe(floats(ways, 8 * gates)), maybe(np.array([5, 1, 3], np.int32))]
-    inputs.append(maybe(floats(ways, 3, 4)))
+    rows = draw.choice([3, 24])  # the larger batch is shared among threads
+    inputs = [floats(5, rows, 2), floats(ways, 4 * gates, 2), floats(ways, 4 * gates, 4) / 2]
+    inputs += [maybe(floats(ways, 8 * gates)), maybe(np.resize(np.int32([5, 1, 3]), rows))]
+    inputs.append(maybe(floats(ways, rows, 4)))
     if kind == "LSTM":
-        inputs += [maybe(floats(ways, 3, 4, seed=1)), maybe(floats(ways, 12))]
+        inputs += [maybe(floats(ways, rows, 4, seed=1)), maybe(floats(ways, 12))]
         settings["input_forget"] = draw.randint(0, 1)
     if kind == "GRU":
         settings["linear_before_reset"] = draw.randint(0, 1)

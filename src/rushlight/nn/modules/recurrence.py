@@ -8,8 +8,7 @@ from typing import NamedTuple
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor, composite
 from rushlight._engine.tensor.autocast import cast, lowered
-from rushlight._engine.tensor.ops.recurrence import Cell, State, recur
-from rushlight._engine.tensor.ops.repeating import count_parts
+from rushlight._engine.tensor.ops.recurrence import Cell, State, in_parts, recur
 from rushlight._engine.tensor.state import local
 from rushlight.nn import functional as F
 
@@ -82,9 +81,7 @@ def _scan_equal_lengths(
     weight_ih, weight_hh, bias_ih, bias_hh, _ = weights
     if cell.is_additive and bias_ih is not None and bias_hh is not None:
         bias_ih, bias_hh = bias_ih + bias_hh, None
-    parts = count_parts(x.shape[1], x.device), -1
-    from_input = F.linear(x.unflatten(1, parts).transpose(0, 1), weight_ih, bias_ih)
-    state = tuple(each.unflatten(0, parts) for each in state)
+    from_input = F.linear(in_parts(x), weight_ih, bias_ih)
     if local.state.autocast:
         # A GRU's state keeps its precision, as in PyTorch, and the loop computes in one type.
         of = rl.promote_types(from_input.dtype, state[0].dtype)

@@ -17,7 +17,7 @@ from ..state import using
 from ..tensor import Tensor
 from .joining import stack
 from .products import contract
-from .repeating import Role, repeat
+from .repeating import Role, count_parts, repeat
 
 State = tuple[Tensor, ...]
 """(h,), or (h, c) for an LSTM. Each has one row per sequence."""
@@ -30,6 +30,11 @@ class Cell(NamedTuple):
     combine: Callable[[Any, Tensor, State], State]
     is_additive: bool = True
     """Whether only the sum of the shares matters. `combine` then gets None and that sum."""
+
+
+def in_parts(steps: Tensor) -> Tensor:
+    """View (time, rows, features) as `recur` takes it: (parts, time, rows of a part, features)."""
+    return steps.unflatten(1, (count_parts(steps.shape[1], steps.device), -1)).transpose(0, 1)
 
 
 def _packed(matrix: Tensor) -> Tensor:
@@ -129,9 +134,9 @@ def recur(
 ) -> tuple[Tensor, Tensor | None]:
     """All states, as (h or c, parts, time + 1, rows, features). If `backwards`, the first is last.
 
-    `from_input` is (parts, time, rows, gates * features), and includes `bias` if the cell is
-    additive. See `repeating.Role` for the parts.
+    `from_input` is `in_parts`, and includes `bias` if the cell is additive. See `repeating.Role`.
     """
+    state = tuple(each.unflatten(0, from_input.shape[::2]) for each in state)
     if is_grad_enabled():
         return _unrolled(from_input, weight, bias, state, cell, backwards), None
     from_input = from_input.contiguous()
@@ -175,5 +180,5 @@ def _recur_vjp(
         cell=cell,
     )
     to_weight = (to_hidden.flatten(1, 2).mT @ before[0].flatten(1, 2)).sum(0)
-    to_bias, to_start = to_hidden.sum((0, 1, 2)), grads[:, :, -1 if backwards else 0]
+    to_bias, to_start = to_hidden.sum((0, 1, 2)), grads[:, :, -1 if backwards else 0].flatten(1, 2)
     return to_hidden if to_input is None else to_input, to_weight, to_bias, *to_start

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypedDict, Unpack
 from rushlight._engine import api as rl
 from rushlight._engine.api import Tensor
 from rushlight._engine.core.errors import ShapeError
-from rushlight._engine.tensor.ops.recurrence import Cell, State, recur
+from rushlight._engine.tensor.ops.recurrence import Cell, State, in_parts, recur
 from rushlight.nn import functional as F
 from rushlight.onnx._import.operators import activations
 from rushlight.onnx._import.operators.indexing import reverse_sequence
@@ -79,8 +79,8 @@ def _rnn_cell(f: _Activation) -> Cell:
 @functools.lru_cache(maxsize=64)
 def _gru_cell(f: _Activation, g: _Activation) -> Cell:
     def combine(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        input_keep, input_reset, input_new = from_input.chunk(3, 1)
-        hidden_keep, hidden_reset, hidden_new = from_hidden.chunk(3, 1)
+        input_keep, input_reset, input_new = from_input.chunk(3, -1)
+        hidden_keep, hidden_reset, hidden_new = from_hidden.chunk(3, -1)
         new = g(input_new + f(input_reset + hidden_reset) * hidden_new)
         return (new + f(input_keep + hidden_keep) * (state[0] - new),)
 
@@ -94,7 +94,7 @@ def _lstm_step(
     coupled: int,
     peepholes: State = (),
 ) -> State:
-    (f, g, h), (write, read, keep, new) = functions, gates.chunk(4, 1)
+    (f, g, h), (write, read, keep, new) = functions, gates.chunk(4, -1)
     if peepholes:
         write, keep = write + peepholes[0] * memory, keep + peepholes[2] * memory
     write = f(write)
@@ -120,12 +120,13 @@ class _Pass(NamedTuple):
     backwards: bool
 
     def natively(self, cell: Cell) -> Tensor:
-        """All states, as `recur` gives them."""
+        """All states, as (h or c, time + 1, rows, features). If `backwards`, the first is last."""
         from_input, bias, of = self.from_input, self.bias, self.from_input.dtype
         if cell.is_additive and bias is not None:
             from_input, bias = from_input + bias.to(of), None
         operands = [x if x is None else x.to(of) for x in (self.weight, bias, *self.start)]
-        return recur(from_input, *operands, cell=cell, backwards=self.backwards)[0]
+        states, _ = recur(in_parts(from_input), *operands, cell=cell, backwards=self.backwards)
+        return states.transpose(1, 2).flatten(2, 3)
 
     def in_python(self, step: Callable[[Tensor, State], State]) -> Tensor:
         """The same, for cells that need more than one product with the hidden state."""
