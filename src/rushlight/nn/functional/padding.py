@@ -15,6 +15,9 @@ from rushlight.nn.functional._shared import image_format, picked
 
 __all__ = ["pad"]
 
+_CACHED_BYTES = 1 << 21
+"""A result up to this size is quicker to fill whole than margin by margin."""
+
 
 def _margins(widths: Ints) -> list[tuple[int, int]]:
     """The (before, after) of each padded dimension, in the order of the dimensions."""
@@ -39,11 +42,12 @@ def _constant_pad(x: Tensor, value: Tensor, *, widths: Ints) -> Tensor:
     order = image_format(x).order(x.ndim)
     stored = given.physical_order if given.permuted else None
     result = rest = x._new_like(dense(x.dtype, shape, order, stored))
+    borders = []
     for dim, (before, after) in enumerate(margins, x.ndim - len(margins)):
-        before, after = max(before, 0), max(after, 0)
-        start, rest, end = rest.split((before, kept.shape[dim], after), dim)
-        start.fill_(value)
-        end.fill_(value)
+        start, rest, end = rest.split((max(before, 0), kept.shape[dim], max(after, 0)), dim)
+        borders += [each for each in (start, end) if each.numel()]
+    for each in [result] if borders and result.nbytes <= _CACHED_BYTES else borders:
+        each.fill_(value)
     rest.copy_(kept)
     return result
 
