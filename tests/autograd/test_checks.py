@@ -93,6 +93,16 @@ def test_third_derivatives_match_finite_differences(source):
     assert gradgradcheck(slope, point(4, 3))
 
 
+def test_batch_norm_with_a_strided_weight_matches_finite_differences():
+    """PyTorch's own does not."""
+
+    def normalise(x):
+        weight = noise(rushlight, 9, seed=1).double()[::3]
+        return rushlight.nn.functional.batch_norm(x, None, None, weight, training=True)
+
+    assert gradcheck(normalise, point(4, 3))
+
+
 def test_forward_mode_gives_the_same_derivatives():
     def scenario(lib):
         derive, inputs = lib.autograd.functional, (noise(lib, 3, 2), noise(lib, 2, seed=1))

@@ -31,6 +31,8 @@ def operands_of(fw, case, memories):
         dtype = ml_dtypes.bfloat16 if operand.dtype == "bfloat16" else operand.dtype
         flat = fw.tensor(memory.astype("float64" if is_float and fw is torch else dtype))
         x = flat.as_strided(operand.shape, operand.strides).detach()
+        # PyTorch's gradient of batch norm is wrong if the weight is not contiguous.
+        x = x.contiguous() if fw is torch else x
         yield x.requires_grad_(is_float and case.has_gradients)
 
 
