@@ -51,6 +51,25 @@ def test_shapes_that_never_repeat_stop_being_fused():
     assert len(programs_of(total)) == fused + 1
 
 
+def test_programs_that_went_out_of_use_are_forgotten():
+    def fused_for(length):
+        total = rl.compile(lambda x: (x * 5 - 2).sum())
+        assert total(rl.ones(length, 7)).item() == 21 * length
+        return total
+
+    def is_kept(total):
+        return total._replayer.history[0] in replay.programs.values()
+
+    replay.programs.clear()
+    busy, *idle = map(fused_for, range(2, 30))
+    assert all(map(is_kept, idle))
+    for _ in range(1100):
+        busy(rl.ones(2, 7))
+    fused_for(30)
+    assert is_kept(busy)
+    assert list(map(is_kept, idle)) == [False] * 12 + [True] * 15
+
+
 def test_one_tensor_as_two_arguments_is_another_program(either_way):
     @rl.compile
     def bump(target, other):

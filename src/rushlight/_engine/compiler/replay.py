@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import time
 from collections.abc import Hashable
 from typing import Any
@@ -17,6 +18,8 @@ from .program import Program
 from .tape import Alias, Entry, Tape, argument_layouts, expand
 
 _MOST_PROGRAMS = 256
+_STALE_AFTER = 1024
+"""A program that did not run for so many tapes makes way for new ones. It may hold megabytes."""
 _ON_SIGHT = 6
 """How many of a function's tapes are fused without waiting to see them again."""
 _LONGEST_HISTORY = 16
@@ -35,10 +38,12 @@ class Compilation:
     aliases: list[Alias]
     program: Program
     seconds: float
+    last_run: int
 
 
 programs: dict[Hashable, Compilation] = {}
 _sightings: dict[int, int] = {}
+_tapes_run = itertools.count()
 
 
 class Replayer:
@@ -61,14 +66,14 @@ class Replayer:
         entries, arguments = tape.entries, tape.arguments
         fresh = [each if (each := ref()) and each.tape is tape else None for ref in tape.fresh]
         kept, live = list(filter(None, fresh)), tuple(map(bool, fresh))
-        key = (*entries, live, *tape.aliases)
+        key, now = (*entries, live, *tape.aliases), next(_tapes_run)
         try:
-            compilation = programs.get(key) or self._compile(key, tape, live)
+            compilation = programs.get(key) or self._compile(key, tape, live, now)
             if compilation is None:
                 self.unfused_runs += 1
                 _run_entries(entries, arguments, fresh)
                 return
-            self._novelties = 0
+            self._novelties, compilation.last_run = 0, now
             if compilation not in self.history:  # another function may have had it fused
                 self.history = [*self.history[1 - _LONGEST_HISTORY :], compilation]
             first = len(arguments)
@@ -92,7 +97,9 @@ class Replayer:
                     each.tape, each.address = None, each.block[0]
             tape.clear()
 
-    def _compile(self, key: Hashable, tape: Tape, live: tuple[bool, ...]) -> Compilation | None:
+    def _compile(
+        self, key: Hashable, tape: Tape, live: tuple[bool, ...], now: int
+    ) -> Compilation | None:
         seen = remember(_sightings, hash(key), _sightings.get(hash(key), 0) + 1, 4096)
         self._novelties = self._novelties + 1 if seen == 1 else 0
         if self.compilations >= _ON_SIGHT and seen < _runs_to_repay(tape.entries):
@@ -111,8 +118,17 @@ class Replayer:
         self.compilations += 1
         release_cache()  # its arena takes the place of the blocks that eager work left behind
         seconds = time.perf_counter() - start
-        compilation = Compilation(tape.entries, live, tape.aliases, program, seconds)
+        compilation = Compilation(tape.entries, live, tape.aliases, program, seconds, now)
+        _forget_stale(now)
         return remember(programs, key, compilation, _MOST_PROGRAMS)
+
+
+def _forget_stale(now: int) -> None:
+    """The latest stay at any age, or those that run once an epoch would displace each other."""
+    by_age = sorted(programs.copy().items(), key=lambda item: item[1].last_run)
+    for key, each in by_age[:-_LONGEST_HISTORY]:
+        if now - each.last_run > _STALE_AFTER:
+            programs.pop(key, None)
 
 
 def _runs_to_repay(entries: list[Entry]) -> int:
